@@ -1,0 +1,1 @@
+"""The edge runtime: the MQTT link and the daemon that fills live streams."""

@@ -1,0 +1,1 @@
+"""The ground station: log readers, models, training and the demo."""

@@ -1,0 +1,1 @@
+"""Dense telemetry from sparse samples."""

@@ -1,0 +1,19 @@
+"""Names for array types, and the integer clock that all times are compared on."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+US_PER_S = 1_000_000
+# Whole microseconds stay exact in float64 up to 2**53, which is the year 2255 in epoch seconds.
+LARGEST_TIME_S = 9e9
+
+
+def microseconds(time_s: ArrayLike) -> Ints:
+    """Whole microseconds, so that 0.1 + 0.2 and 0.3 are one instant."""
+    return np.asarray(np.rint(np.asarray(time_s, np.float64) * US_PER_S), np.int64)

@@ -1,0 +1,37 @@
+"""Writing files so that a failure leaves earlier outputs untouched."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from telefill.errors import TelefillError
+
+
+def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse an output that cannot be written or is an input, before any work is spent on it."""
+    if path.is_dir():
+        raise TelefillError(f"{path} is a folder; name a file to write")
+    if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
+        raise TelefillError(f"{path} is an input; choose another output")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise TelefillError(f"cannot write {path}: {folder} is not a writable folder")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` only if the block succeeds."""
+    if path.exists() and not path.is_file():  # a pipe or device must be written to, not replaced
+        yield path
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
