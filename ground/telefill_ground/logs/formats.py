@@ -1,0 +1,63 @@
+"""Finding logs, and choosing a reader by the file's ending."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from telefill.errors import TelefillError
+from telefill_ground.logs.delimited import read_delimited
+from telefill_ground.logs.log import Log
+
+# A reader takes the path, the time column and the time unit. Its errors leave the file's name out.
+READERS: dict[str, Callable[[Path, str | None, str | None], Log]] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".txt": read_delimited,
+}
+TIME_UNITS = ("s", "ms", "us", "ns")
+
+
+def find_logs(paths: Sequence[Path]) -> list[Path]:
+    """The named files and the logs directly inside the named folders, each once."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        try:
+            logs = _logs_at(path)
+        except OSError as error:
+            raise TelefillError(f"{path}: {error.strerror}; check the path and its permissions") from error
+        for log in logs:
+            found.setdefault(log.resolve(), log)
+    return list(found.values())
+
+
+def read_log(path: Path, *, time_column: str | None = None, time_unit: str | None = None) -> Log:
+    """Read one log. The time column and its unit are worked out unless they are given."""
+    if time_unit is not None and time_unit not in TIME_UNITS:
+        raise TelefillError(f"--time-unit {time_unit!r} is unknown; use one of {', '.join(TIME_UNITS)}")
+    _check_ending(path)
+    try:
+        return READERS[path.suffix.lower()](path, time_column, time_unit)
+    except OSError as error:
+        raise TelefillError(f"{path}: {error.strerror}; check the path and its permissions") from error
+    except TelefillError as error:
+        raise TelefillError(f"{path}: {error}") from error
+
+
+def _logs_at(path: Path) -> list[Path]:
+    if not path.exists():
+        raise TelefillError(f"{path} does not exist; name a log or a folder of logs")
+    if not path.is_dir():
+        _check_ending(path)
+        return [path]
+    logs = sorted(
+        file
+        for file in path.iterdir()
+        if file.suffix.lower() in READERS and not file.name.startswith(".") and file.is_file()
+    )
+    if not logs:
+        raise TelefillError(f"{path} holds no logs ({', '.join(READERS)}); name the folder that they are in")
+    return logs
+
+
+def _check_ending(path: Path) -> None:
+    if path.suffix.lower() not in READERS:
+        raise TelefillError(f"{path}: only {', '.join(READERS)} logs can be read; export it as CSV")
