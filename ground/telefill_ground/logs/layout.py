@@ -22,6 +22,8 @@ MAX_COLUMNS = 5_000
 MAX_HEADER_LINE = 200
 MAX_HEADER_CHARACTERS = 1_000_000
 SEPARATORS = ",;\t|"
+_SPREADSHEET_ERROR = r"#[A-Z0/]+[!?]|#N/A|#+"
+_SUMMARY = r"(?i:(?:grand )?totals?|sum|average|mean):?"
 _VALUE = re.compile(r"[+-]?[.,]?\d")
 
 
@@ -168,6 +170,7 @@ def _data_rows(rows: _Rows, header: _Header, notes: list[str]) -> _Rows:
     time = rows.column(header.time)
     # Text in the first column may start with # too; such a row has a time, and a comment has none.
     comment = matches(rows.column(0), "(?s)#.*") & ~matches(time, r"[+-]?\.?\d.*")
+    comment &= ~(matches(time, _SPREADSHEET_ERROR) & (rows.widths >= width))
     repeat = (time == header.names[header.time]).fill_null(False).to_numpy()
     for row in np.flatnonzero(repeat):
         cells = rows.cells.slice(int(rows.starts[row]), width).fill_null("")
@@ -176,23 +179,34 @@ def _data_rows(rows: _Rows, header: _Header, notes: list[str]) -> _Rows:
     for skipped, what in ((comment, "comments"), (repeat, "repeats of the header")):
         if skipped.any():
             notes.append(f"skipped {what} ({skipped.sum()}, first on line {rows.lines[skipped][0]})")
-    rows = rows.only(~comment & ~repeat)
-    if len(rows.lines) > 1 and rows.widths[-1] < width:
-        notes.append(f"skipped line {rows.lines[-1]}, which is cut off")
-        rows = rows.only(rows.lines < rows.lines[-1])
+    rows = _without_footer(rows.only(~comment & ~repeat), width, notes)
     if not len(rows.lines):
         raise TelefillError(f"no rows below the header on line {header.line}; choose a log with data")
+    _check_widths(rows, header, width)
+    return rows
+
+
+def _without_footer(rows: _Rows, width: int, notes: list[str]) -> _Rows:
+    if len(rows.lines) < 2:
+        return rows
+    summary = re.fullmatch(_SUMMARY, rows.cells[int(rows.starts[-1])] or "")
+    if not summary and rows.widths[-1] >= width:
+        return rows
+    notes.append(f"skipped line {rows.lines[-1]}, which is {'a summary' if summary else 'cut off'}")
+    return rows.only(rows.lines < rows.lines[-1])
+
+
+def _check_widths(rows: _Rows, header: _Header, width: int) -> None:
     wrong = rows.widths < width
     if rows.widths.max() > len(header.names):
         wrong |= rows.values_from(len(header.names))
         if header.separator == ",":  # an unquoted decimal comma may have pushed only empty cells out
-            wrong |= rows.widths > max(len(header.names), np.bincount(rows.widths).argmax())
+            wrong |= rows.widths > max(len(header.names), int(np.bincount(rows.widths).argmax()))
     if wrong.any():
         raise TelefillError(
             f"line {rows.lines[wrong][0]} has {rows.widths[wrong][0]} cells but the header has {width}; "
             f"give it one for each column, and quote any that holds {header.separator!r}"
         )
-    return rows
 
 
 def _named(columns: list[Cells], notes: list[str]) -> list[Cells]:

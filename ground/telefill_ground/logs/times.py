@@ -39,7 +39,10 @@ _NAMES = [
     )
 ]
 EARLIEST_EPOCH_S = 6e8  # 1989: smaller numbers count from power-on or take-off
-SUSPECT_STEP_S = 100
+SPREADSHEET_DAYS = (30_000, 70_000)  # 1982 to 2091
+# Rows closer together or further apart than this cast doubt on seconds as the unit.
+SHORTEST_STEP_S = 5e-4
+LONGEST_STEP_S = 100
 
 
 def time_position(names: list[str], wanted: str | None) -> int | None:
@@ -110,11 +113,13 @@ def _guessed_unit(cells: Cells, values: Floats, notes: list[str]) -> str:
         if EARLIEST_EPOCH_S <= middle * UNIT_S[unit] <= LARGEST_TIME_S:
             notes.append(f"read {shown(cells.name)} as {unit} since 1970; --time-unit changes that")
             return unit
-    if "date" in cells.name.casefold() and middle < EARLIEST_EPOCH_S:
+    steps = np.diff(np.unique(values.clip(-LARGEST_TIME_S, LARGEST_TIME_S)))
+    step = float(np.median(steps)) if len(steps) else 1.0
+    like_days = SPREADSHEET_DAYS[0] < middle < SPREADSHEET_DAYS[1] and step < SHORTEST_STEP_S
+    if like_days or ("date" in cells.name.casefold() and middle < EARLIEST_EPOCH_S):
         problem = "may be a spreadsheet's day number; format the column as dates, or set --time-unit"
         raise cells.error(np.ones(1, bool), problem)
-    steps = np.diff(np.unique(values.clip(-LARGEST_TIME_S, LARGEST_TIME_S)))
-    if len(steps) and (step := np.median(steps)) >= SUSPECT_STEP_S:
+    if step >= LONGEST_STEP_S:
         notes.append(f"read {shown(cells.name)} as seconds, so rows are {step:g} s apart; see --time-unit")
     return "s"
 

@@ -35,19 +35,18 @@ def respell(cells: Cells, file_marks: Callable[[], set[str]], notes: list[str]) 
         return cells
     text = blanked(text, matches(text, MISSING))
     point, comma = matches(text, _SPELLINGS["."]), matches(text, _SPELLINGS[","])
-    if not (point | comma).any():
-        return Cells(cells.name, text, cells.lines)
+    numeric = point | comma
+    if not numeric.any() or 2 * numeric.sum() < text.count() - matches(text, _MISSING_NUMBER).sum():
+        return Cells(cells.name, text, cells.lines)  # labels keep their spelling
     marks = decimal_marks(text) or file_marks()
     if len(marks) == 1:
         (mark,) = marks
-    elif (unclear := (point | comma) & matches(text, ".*,.*")).any():
+    elif (unclear := numeric & matches(text, ".*,.*")).any():
         raise cells.error(unclear, "may have a decimal or a thousands comma; write it like 1234.5")
     else:
         mark = "."
     group = "," if mark == "." else "."
     numeric = point if mark == "." else comma
-    if 2 * numeric.sum() < text.count() - matches(text, _MISSING_NUMBER).sum():
-        return Cells(cells.name, text, cells.lines)  # labels keep their spelling
     if (numeric & matches(text, f".*[{group}].*")).any():
         notes.append(f"read {group!r} in {shown(cells.name)} as a thousands separator")
     if mark == ",":
@@ -65,7 +64,7 @@ def numbers(cells: Cells) -> Floats | None:
     if 2 * values.count() < cells.text.count():
         return None
     wrong = (values.is_null() & cells.text.is_not_null()).to_numpy()
-    raise cells.error(wrong, "is not a number like the rest of the column; correct it or empty the cell")
+    raise cells.error(wrong, "is not a number like the rest of the column; correct or remove it")
 
 
 def channel(cells: Cells, notes: list[str]) -> tuple[Column, bool]:
