@@ -1,8 +1,9 @@
 """Writing files so that a failure leaves earlier outputs untouched."""
 
 import os
+import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from telefill.errors import TelefillError
@@ -27,7 +28,8 @@ def replacing(path: Path) -> Iterator[Path]:
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
+    # It keeps the ending, which says what to write, and a leading dot hides it from folder inputs.
+    scratch = path.with_name(f".{secrets.token_hex(6)}.part{path.suffix}")
     try:
         yield scratch
         with scratch.open("rb+") as written:
@@ -35,3 +37,9 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def all_or_none(paths: Iterable[Path]) -> Iterator[list[Path]]:
+    with ExitStack() as stack:
+        yield [stack.enter_context(replacing(path)) for path in paths]

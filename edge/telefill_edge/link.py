@@ -1,0 +1,269 @@
+"""The connection to an MQTT broker: one thread, reconnecting by itself, with a bounded outbox."""
+
+import logging
+import math
+import secrets
+import select
+import socket
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from paho.mqtt import client as mqtt
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from telefill.config import Mqtt
+from telefill.errors import TelefillError
+
+DEFAULT_PORT = 1883
+KEEPALIVE_S = 10
+CONNECT_TIMEOUT_S = 2.0
+SHORTEST_RETRY_S, LONGEST_RETRY_S = 0.1, 2.0
+MAX_OUTBOX_BYTES = 8 * 2**20
+MAX_UNACKNOWLEDGED = 500
+MAX_PACKET_BYTES = 2**20
+# Reading stops here, so that a flood of input cannot starve the output.
+MAX_MESSAGES_PER_POLL = 1000
+_BYTES_PER_QUEUED_MESSAGE = 200
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Broker:
+    host: str
+    port: int = DEFAULT_PORT
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_url(cls, url: str) -> "Broker":
+        # The URL may hold a password, so no message repeats it.
+        problem = "--broker must look like mqtt://HOST:PORT"
+        try:
+            parts = urlsplit(url if "://" in url else f"mqtt://{url}")
+            port = DEFAULT_PORT if parts.port is None else parts.port
+            (parts.hostname or "").encode("idna")
+        except ValueError:
+            raise TelefillError(problem) from None
+        if parts.scheme not in ("mqtt", "tcp"):
+            raise TelefillError(f"{problem}; TLS and WebSockets are not supported")
+        if not parts.hostname or not port or parts.path.strip("/") or parts.query or parts.fragment:
+            raise TelefillError(problem)
+        return cls(
+            parts.hostname,
+            port,
+            parts.username and unquote(parts.username),
+            parts.password and unquote(parts.password),
+        )
+
+    def __str__(self) -> str:
+        return f"mqtt://[{self.host}]:{self.port}" if ":" in self.host else f"mqtt://{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Subscription:
+    filters: Sequence[str]
+    receive: Callable[[str, bytes], None]  # must not raise
+
+
+class Link:
+    """Nothing happens between calls: the owner calls `poll` in its own loop."""
+
+    def __init__(
+        self,
+        broker: Broker,
+        settings: Mqtt,
+        subscription: Subscription | None = None,
+        will: tuple[str, bytes] | None = None,
+    ) -> None:
+        self.broker = broker
+        self.ready = False  # connected, and subscribed if there is a subscription
+        self.connections = 0
+        self.dropped = 0
+        self.problem: str | None = None
+        self._settings = settings
+        self._subscription = subscription
+        self._outbox: deque[tuple[str, bytes]] = deque()
+        self._outbox_bytes = 0
+        self._last_sent: mqtt.MQTTMessageInfo | None = None
+        self._received = 0
+        self._was_open = False
+        self._refusal: str | None = None
+        self._retry_at_s, self._retry_s = -math.inf, SHORTEST_RETRY_S
+
+        protocol = mqtt.MQTTv5 if settings.version == "5" else mqtt.MQTTv311
+        # Two clients with one id would keep evicting each other.
+        client_id = f"telefill-{secrets.token_hex(7)}"
+        client = mqtt.Client(
+            CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
+        )
+        client.connect_timeout = CONNECT_TIMEOUT_S
+        client.max_queued_messages = client.max_inflight_messages = MAX_UNACKNOWLEDGED
+        client.on_socket_open = self._on_socket_open
+        client.on_connect = self._on_connect
+        client.on_subscribe = self._on_subscribe
+        client.on_message = self._on_message
+        if broker.username:
+            client.username_pw_set(broker.username, broker.password)
+        if will:
+            client.will_set(*will, qos=1, retain=True)
+        self._client = client
+
+    @property
+    def backlog(self) -> int:
+        return len(self._outbox)
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        """Send now if the broker is keeping up, else queue, dropping the oldest beyond the limit."""
+        self._outbox.append((topic, payload))
+        self._outbox_bytes += len(payload) + _BYTES_PER_QUEUED_MESSAGE
+        self._send_queued()
+        while self._outbox_bytes > MAX_OUTBOX_BYTES:
+            self._take_oldest()
+            self.dropped += 1
+
+    def retain(self, topic: str, payload: bytes) -> None:
+        """Publish a state. It is never queued, as a newer one will follow."""
+        if self.ready and not self._client.want_write():
+            self._last_sent = self._client.publish(topic, payload, qos=1, retain=True)
+
+    def poll(self, timeout_s: float) -> None:
+        """Do the network's work, waiting up to `timeout_s` for some to arrive."""
+        client = self._client
+        connection = client.socket()
+        if connection is None:
+            self._reconnect(timeout_s)
+            return
+        writers = [connection] if client.want_write() else []
+        readable, writable, _ = select.select([connection], writers, [], max(timeout_s, 0))
+        if readable:
+            self._read()
+        if writable:
+            client.loop_write()
+        client.loop_misc()
+        if self._refusal and not self.connections:
+            raise TelefillError(f"{self.broker} refused {self._refusal}")
+        self._send_queued()
+
+    def wait_until_ready(self, timeout_s: float) -> None:
+        if not self._poll_until(lambda: self.ready, timeout_s):
+            raise TelefillError(
+                f"cannot reach {self.broker} ({self.problem or 'no answer'}); is the broker running?"
+            )
+
+    def drain(self, timeout_s: float) -> bool:
+        """Wait until everything published has left. False if time ran out."""
+        return self._poll_until(self._drained, timeout_s)
+
+    def close(self) -> None:
+        self._client.disconnect()
+
+    def _drained(self) -> bool:
+        sent = self._last_sent
+        acknowledged = sent is None or sent.rc != MQTTErrorCode.MQTT_ERR_SUCCESS or sent.is_published()
+        return not self._outbox and not self._client.want_write() and acknowledged
+
+    def _poll_until(self, done: Callable[[], bool], timeout_s: float) -> bool:
+        deadline_s = time.monotonic() + timeout_s
+        while not done() and (left_s := deadline_s - time.monotonic()) > 0:
+            self.poll(min(left_s, 0.05))
+        return done()
+
+    def _read(self) -> None:
+        for _ in range(MAX_MESSAGES_PER_POLL):
+            before = self._received
+            try:
+                self._client.loop_read()
+            except Exception:  # paho raises all kinds on a packet that is not MQTT
+                log.debug("unreadable packet", exc_info=True)
+                self._client.disconnect()
+            if self._received == before:
+                return
+
+    def _send_queued(self) -> None:
+        # paho's own queue for QoS 0 has no bound, so it gets a message only when it is empty.
+        client = self._client
+        while self._outbox and self.ready and client.socket() is not None and not client.want_write():
+            sent = client.publish(*self._outbox[0], qos=self._settings.qos)
+            if sent.rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE:
+                return
+            self._last_sent = sent
+            self._take_oldest()
+
+    def _take_oldest(self) -> None:
+        self._outbox_bytes -= len(self._outbox.popleft()[1]) + _BYTES_PER_QUEUED_MESSAGE
+
+    def _reconnect(self, timeout_s: float) -> None:
+        if self._was_open:
+            self._was_open = self.ready = False
+            closed = f"it closed the connection at once; does it accept MQTT {self._settings.version}?"
+            self._report(
+                f"it refused {self._refusal}"
+                if self._refusal
+                else "the connection was lost"
+                if self.connections
+                else closed
+            )
+        wait_s = self._retry_at_s - time.monotonic()
+        if wait_s > 0:
+            time.sleep(max(min(wait_s, timeout_s), 0))
+            return
+        properties = None
+        if self._settings.version == "5":
+            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            properties.MaximumPacketSize = MAX_PACKET_BYTES
+        try:
+            self._client.connect(self.broker.host, self.broker.port, KEEPALIVE_S, properties=properties)
+            self._was_open = True
+        except OSError as error:
+            self._report(error.strerror or str(error))
+        self._retry_at_s = time.monotonic() + self._retry_s
+        self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
+
+    def _report(self, problem: str) -> None:
+        if problem != self.problem and self._subscription:
+            log.warning("%s: %s (trying again)", self.broker, problem)
+        self.problem = problem
+
+    def _become_ready(self) -> None:
+        self.ready, self.problem, self._refusal = True, None, None
+        self.connections += 1
+        self._retry_s = SHORTEST_RETRY_S
+
+    def _on_socket_open(self, _client: mqtt.Client, _userdata: Any, connection: Any) -> None:
+        # Rows leave in bursts, which Nagle's algorithm would hold back for 20 ms and more.
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def _on_connect(
+        self, client: mqtt.Client, _userdata: Any, _flags: Any, reason: ReasonCode, _properties: Any
+    ) -> None:
+        if reason.is_failure:
+            if reason.getName() not in ("Server unavailable", "Server busy"):  # type: ignore[no-untyped-call]
+                self._refusal = f"the connection ({reason}); check the user name, password and MQTT version"
+        elif self._subscription:
+            # A broker forgets subscriptions when it restarts.
+            client.subscribe([(each, self._settings.qos) for each in self._subscription.filters])
+        else:
+            self._become_ready()
+
+    def _on_subscribe(
+        self, client: mqtt.Client, _userdata: Any, _id: int, reasons: list[ReasonCode], _properties: Any
+    ) -> None:
+        if any(reason.is_failure for reason in reasons):
+            self._refusal = "the subscription; check its access rules"
+            client.disconnect()
+        else:
+            self._become_ready()
+
+    def _on_message(self, _client: mqtt.Client, _userdata: Any, message: mqtt.MQTTMessage) -> None:
+        self._received += 1
+        # A retained message is history, not a fresh sample.
+        if self._subscription and not message.retain:
+            self._subscription.receive(message.topic, message.payload)

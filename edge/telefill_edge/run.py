@@ -1,0 +1,74 @@
+"""Fill live MQTT sensor streams and publish dense ones."""
+
+import argparse
+import logging
+import os
+import signal
+
+from telefill import cli
+
+EXTRA = "edge"
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    cli.add_broker_arguments(parser)
+    cli.add_model_arguments(parser)
+    cli.add_config_argument(parser)
+    parser.add_argument(
+        "--rate", type=float, metavar="HZ", help="of the output (default: the config's or the model's)"
+    )
+    parser.add_argument(
+        "--delay",
+        type=float,
+        metavar="SECONDS",
+        help="of the dense stream (default: 2 x max_silence_s + 0.5)",
+    )
+    parser.add_argument("--node", help="this process's name in the status topic (default: the host's)")
+    parser.add_argument(
+        "--provider",
+        choices=["cpu", "cuda", "tensorrt"],
+        default="cpu",
+        help="a GPU needs the edge-gpu extra",
+    )
+    parser.add_argument(
+        "--threads", type=int, choices=range(1, 65), default=1, metavar="N", help="for the model (default: 1)"
+    )
+
+
+def main(args: argparse.Namespace) -> None:
+    # numpy's products here are tiny, and its thread pool would only cost memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import socket
+
+    from telefill import Model, Stream, load_config
+    from telefill_edge.link import Broker
+    from telefill_edge.runtime import Runtime
+
+    broker = Broker.from_url(args.broker)
+    config = load_config(args.config).with_mqtt(version=args.mqtt_version, qos=args.qos, node=args.node)
+    model = Model(args.model, provider=args.provider, threads=args.threads) if args.model else None
+    stream = Stream(
+        model=model,
+        config=config,
+        rate_hz=args.rate,
+        delay_s=args.delay,
+        realistic=args.realistic,
+        seed=args.seed,
+    )
+    runtime = Runtime(stream, broker, config.mqtt.node or socket.gethostname())
+
+    if model is None:
+        log.info("no --model: filling by interpolation")
+    elif model.provider_is_as_asked:
+        log.info("model %s on %s", model.bundle.checksum, model.provider)
+    else:
+        log.warning(
+            "%s is not usable here (it needs the edge-gpu extra and a driver): the model runs on %s",
+            args.provider,
+            model.provider,
+        )
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: runtime.stop())
+    runtime.run()

@@ -1,0 +1,50 @@
+"""Try the whole pipeline on this machine, on simulated flights or your own logs."""
+
+import argparse
+import time
+from pathlib import Path
+
+from telefill import cli
+from telefill_ground.commands import inputs
+
+EXTRA = "ground"
+SIMULATED_FLIGHTS, SIMULATED_S = 16, 120
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_log_arguments(parser, "*")
+    cli.add_config_argument(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("telefill-demo"),
+        metavar="FOLDER",
+        help="(default: telefill-demo)",
+    )
+    parser.add_argument(
+        "--minutes", type=cli.positive, default=1.0, metavar="N", help="of training (default: 1)"
+    )
+
+
+def main(args: argparse.Namespace) -> None:
+    started_s = time.monotonic()
+    from telefill import load_config
+    from telefill.files import check_output
+    from telefill_ground import simulator
+    from telefill_ground.demo.pipeline import run_demo
+    from telefill_ground.logs import find_logs
+    from telefill_ground.training.pipeline import Options
+
+    model, plot = args.output / "demo.tfm", args.output / "demo.png"
+    check_output(model)
+    config = load_config(args.config) if args.config or args.logs else simulator.CONFIG
+    if args.logs:
+        tables = {str(path): inputs.read(path, args).table for path in find_logs(args.logs)}
+    else:
+        flights = simulator.simulate(SIMULATED_FLIGHTS, SIMULATED_S)
+        tables = {f"simulated flight {number}": table for number, table in enumerate(flights, 1)}
+    errors = run_demo(tables, config, Options(minutes=args.minutes), model, plot, started_s=started_s)
+    print(f"Mean absolute error on the samples not sent ({'your logs' if args.logs else 'simulated data'}):")
+    print(errors)
+    print(f"Saved {plot} and {model} in {time.monotonic() - started_s:.0f} s")

@@ -1,0 +1,40 @@
+"""Publish a log over MQTT as a vehicle's sensors would."""
+
+import argparse
+
+from telefill import cli
+from telefill.errors import TelefillError
+from telefill_ground.commands import inputs
+
+EXTRA = "logs"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_log_arguments(parser, 1)
+    cli.add_broker_arguments(parser)
+    cli.add_config_argument(parser)
+    parser.add_argument("--vehicle", metavar="ID", help="(default: the log's name)")
+    parser.add_argument(
+        "--speed", type=cli.positive, default=1.0, metavar="X", help="times real time (default: 1)"
+    )
+
+
+def main(args: argparse.Namespace) -> None:
+    from telefill import Channel, guess, load_config
+    from telefill.topics import as_level, check_name
+    from telefill_edge.link import Broker, Link
+    from telefill_ground.logs import find_logs
+    from telefill_ground.replay import replay
+
+    config = load_config(args.config).with_mqtt(version=args.mqtt_version, qos=args.qos)
+    link = Link(Broker.from_url(args.broker), config.mqtt)
+    paths = find_logs(args.logs)
+    if args.vehicle and len(paths) > 1:
+        raise TelefillError(f"--vehicle names one vehicle, but {args.logs[0]} holds {len(paths)} logs")
+    for path in paths:
+        vehicle = as_level(path.stem) if args.vehicle is None else check_name("--vehicle", args.vehicle)
+        table = inputs.read(path, args).table.spelled_as(config.channels)
+        schema = guess.complete(dict.fromkeys(table.columns, Channel()) | config.channels, table.columns)
+        count = replay(table, schema, link, config.topics, vehicle, args.speed)
+        print(f"Sent {count:,} messages to {config.topics.sensor_topic(vehicle, '#')}")
+    link.close()

@@ -1,0 +1,155 @@
+"""How the attention GAN trains: first its best estimate, then its texture against the discriminator.
+
+The paper sums both losses on one output. The adversarial term pulls against mean error, so here it
+has an output of its own, and cannot make the estimate worse.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from telefill.graph import Noise
+from telefill_ground.models.attention_gan.coupling import CONTEXT_STEPS
+from telefill_ground.models.attention_gan.discriminator import Discriminator, gradient_penalty
+from telefill_ground.models.attention_gan.generator import Generator, X
+from telefill_ground.models.batch import Batch, batches
+from telefill_ground.models.layers import squash
+from telefill_ground.models.losses import Reconstruction
+from telefill_ground.models.profile import measure
+from telefill_ground.models.trainee import Trainee
+from telefill_ground.training.examples import Flights
+from telefill_ground.training.loop import Stage
+
+BATCH_ROWS, ROUND_ROWS = 256, 4096
+RUN_ROWS, RUNS_PER_BATCH = 16, 32
+ENOUGH_PASSES, FEWEST_STEPS = 150, 600
+COUPLING_CELLS = 200_000
+GRADIENT_PENALTY_WEIGHT = 0.1
+
+
+def build(flights: Flights, rng: np.random.Generator, device: torch.device, *, realistic: bool) -> Trainee:
+    gan = AttentionGan(flights, rng, device)
+    texture_share = 0.3 if realistic else 0.06
+    enough = max(ENOUGH_PASSES * flights.rows // BATCH_ROWS, FEWEST_STEPS)
+    stages = [
+        Stage("estimate", 1 - texture_share, 1, enough, gan.estimate_optimizers, gan.rows, gan.estimate_step),
+        Stage(
+            "texture",
+            texture_share,
+            texture_share,
+            round(enough * texture_share),
+            gan.texture_optimizers,
+            gan.runs,
+            gan.texture_step,
+        ),
+    ]
+    return Trainee(gan, stages, gan.generator, CONTEXT_STEPS)
+
+
+class AttentionGan(nn.Module):
+    def __init__(self, flights: Flights, rng: np.random.Generator, device: torch.device) -> None:
+        super().__init__()
+        self.flights, self.device = flights, device
+        self.context_us = np.array(CONTEXT_STEPS) * flights.step_us
+        profile = measure(flights, rng)
+        self.generator = Generator(profile)
+        self.discriminator = Discriminator(profile)
+        self.reconstruction = Reconstruction(profile)
+        self._fit_coupling(rng)
+        self.to(device)
+
+        estimator = self.generator.estimator
+        trunk = [
+            layer.weight
+            for layer in (
+                estimator.first,
+                estimator.second,
+                estimator.tell,
+                estimator.third,
+                estimator.fourth,
+            )
+        ]
+        coupling = [estimator.coupling.weights]
+        rest = [
+            each for each in estimator.parameters() if all(each is not other for other in trunk + coupling)
+        ]
+        lr = X("LR", 3e-3)
+        groups = [{"params": coupling, "lr": lr / 5}, {"params": rest}]
+        self.estimate_optimizers = [
+            torch.optim.AdamW(groups, lr, betas=(0.9, 0.98), weight_decay=0.05, fused=device.type != "meta"),
+            # Orthogonalised updates reach the same error in fewer steps than AdamW's on these dense layers.
+            torch.optim.Muon(trunk, X("MUON", 6e-3), weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        ]
+        self.texture_optimizers = [
+            torch.optim.Adam(self.discriminator.parameters(), 4e-3, betas=(0.5, 0.99)),
+            torch.optim.Adam(self.generator.texture.parameters(), 2e-3, betas=(0.5, 0.99)),
+        ]
+
+    def rows(self, rng: np.random.Generator) -> Iterator[Batch]:
+        return batches(self.flights.draw(rng, ROUND_ROWS), self.context_us, BATCH_ROWS, self.device)
+
+    def runs(self, rng: np.random.Generator) -> Iterator[Batch]:
+        noise = Noise(int(rng.integers(2**32)), self.flights.step_us, len(self.flights.schema))
+        questions = self.flights.draw(rng, ROUND_ROWS, run=RUN_ROWS)
+        return batches(questions, self.context_us, RUN_ROWS * RUNS_PER_BATCH, self.device, noise)
+
+    def estimate_step(self, batch: Batch) -> Tensor:
+        estimator = self.generator.estimator
+        estimate = estimator(batch.inputs)
+        loss: Tensor = self.reconstruction(
+            estimate.value, estimate.std, estimator.in_units(batch.truth), batch
+        )
+        estimator.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(estimator.parameters(), 1.0, foreach=True)
+        for optimizer in self.estimate_optimizers:
+            optimizer.step()
+        return loss.detach()
+
+    def texture_step(self, batch: Batch) -> Tensor:
+        estimator = self.generator.estimator.eval()
+        with torch.no_grad():
+            estimate = estimator(batch.inputs)
+            std = self.reconstruction.length(estimate.std) @ self.reconstruction.quantity.T + 1e-2
+        hidden = _as_runs(batch.hidden)
+        real = _as_runs(squash((estimator.in_units(batch.truth) - estimate.value) / std)) * hidden
+        fake = _as_runs(squash(self.generator.texture(estimate, batch.inputs.noise) / std)) * hidden
+        for_discriminator, for_texture = self.texture_optimizers
+
+        # Softplus of a logit is the binary cross-entropy of the paper's sigmoid output.
+        on_real, on_fake = self.discriminator(torch.cat([real, fake.detach()]), hidden.repeat(2, 1, 1)).chunk(
+            2
+        )
+        judging = functional.softplus(-on_real).mean() + functional.softplus(on_fake).mean()
+        penalty = gradient_penalty(self.discriminator, real, fake.detach(), hidden)
+        _descend(for_discriminator, judging + GRADIENT_PENALTY_WEIGHT * penalty)
+
+        fooling = functional.softplus(-self.discriminator(fake, hidden)).mean()
+        _descend(for_texture, fooling)
+        return fooling.detach()
+
+    @torch.no_grad()
+    def _fit_coupling(self, rng: np.random.Generator) -> None:
+        rows = max(min(COUPLING_CELLS // len(self.flights.schema), 4 * self.flights.rows, 16_384), 2048)
+        questions = self.flights.draw(rng, rows, pieces=rows // 32)
+        (batch,) = batches(questions, self.context_us, rows, torch.device("cpu"))
+        estimator = self.generator.estimator
+        gap, context, level = estimator.prepare(batch.inputs)
+        terms = estimator.coupling.terms(context, level, gap)
+        estimator.coupling.fit(
+            terms, gap.bridged, estimator.in_units(batch.truth) - gap.line, batch.hidden, X("RIDGE", 1000.0)
+        )
+
+
+def _as_runs(cells: Tensor) -> Tensor:
+    """[rows, channels] to [runs, channels, time]"""
+    return cells.unflatten(0, (-1, RUN_ROWS)).transpose(1, 2)
+
+
+def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()

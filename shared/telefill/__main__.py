@@ -1,0 +1,3 @@
+from telefill.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,90 @@
+"""The root of the `telefill` command.
+
+A subcommand is a module named by an entry point. Its docstring is its help, and it has `EXTRA`,
+`add_arguments(parser)` and `main(args)`. It imports anything heavy inside `main`.
+"""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import NoReturn
+
+from telefill.errors import TelefillError
+
+INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see `{self.prog} --help`\n")
+
+
+def add_config_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="TOML settings; guessed without one")
+
+
+def add_broker_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--broker", required=True, metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT]")
+    parser.add_argument("--mqtt-version", choices=["3.1.1", "5"], help="(default: 3.1.1)")
+    parser.add_argument("--qos", type=int, choices=[0, 1], help="(default: 0)")
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, help="a bundle from `telefill train`; without one, PCHIP")
+    parser.add_argument(
+        "--realistic",
+        action="store_true",
+        help="add the model's texture to filled values: more like a sensor, further from the truth",
+    )
+    parser.add_argument("--seed", type=seed, default=0, help="of the texture (default: 0)")
+
+
+def seed(text: str) -> int:
+    if not 0 <= int(text) < 2**32:
+        raise argparse.ArgumentTypeError(f"must be between 0 and {2**32 - 1}")
+    return int(text)
+
+
+def count(text: str) -> int:
+    positive(text)
+    return int(text)
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError("must be above 0")
+    return float(text)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    distribution = metadata.distribution("telefill")
+    parser = _Parser(prog="telefill", description="Dense telemetry from sparsely sampled vehicles.")
+    parser.add_argument("--version", action="version", version=f"telefill {distribution.version}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for entry in distribution.entry_points.select(group="telefill.commands"):
+        module = entry.load()
+        command = commands.add_parser(entry.name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(module=module, name=entry.name)
+        module.add_arguments(command)
+    args = parser.parse_args(argv)
+
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    for package in ("telefill", "telefill_edge", "telefill_ground"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        args.module.main(args)
+    except TelefillError as error:
+        problem = str(error)
+    except ModuleNotFoundError as error:
+        problem = f"needs {error.name}; install it with: pip install 'telefill[{args.module.EXTRA}]'"
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    else:
+        return 0
+    print(f"telefill {args.name}: {problem}", file=sys.stderr)
+    return 1

@@ -1,0 +1,33 @@
+"""Following a vehicle's clock from the local one."""
+
+from telefill.arrays import US_PER_S
+
+SHORTEST_GRACE_S, LONGEST_GRACE_S = 0.002, 0.05
+_GRACE_KEPT_PER_SAMPLE = 0.995
+
+
+class VehicleClock:
+    """The newest stamp, carried forward by local time. Any newer stamp resets it, so it follows
+    drift, link delay and replays at any speed."""
+
+    def __init__(self, stamp_us: int, now_s: float, period_s: float) -> None:
+        self.newest_us = stamp_us
+        self.heard_s = now_s
+        self.longest_grace_s = max(min(LONGEST_GRACE_S, period_s / 2), SHORTEST_GRACE_S)
+        # How long to wait for a tick's own samples: a little more than they have lately been late by.
+        self.grace_s = self.longest_grace_s / 2
+
+    def observe(self, stamp_us: int, now_s: float) -> None:
+        late_s = now_s - self.local_s(stamp_us)
+        wanted_s = 1.5 * late_s if late_s < self.longest_grace_s else 0.0
+        grace_s = max(self.grace_s * _GRACE_KEPT_PER_SAMPLE, wanted_s, SHORTEST_GRACE_S)
+        self.grace_s = min(grace_s, self.longest_grace_s)
+        if stamp_us > self.newest_us:
+            self.newest_us, self.heard_s = stamp_us, now_s
+
+    def local_s(self, stamp_us: int) -> float:
+        """When the vehicle's clock reads `stamp_us`."""
+        return self.heard_s + (stamp_us - self.newest_us) / US_PER_S
+
+    def stamp_us(self, now_s: float) -> float:
+        return self.newest_us + (now_s - self.heard_s) * US_PER_S

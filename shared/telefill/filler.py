@@ -1,0 +1,168 @@
+"""The one filler behind `run`, `fill` and validation."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from telefill import plain
+from telefill.arrays import US_PER_S, Bools, Floats, Ints
+from telefill.bundle import Method, Outcome
+from telefill.channels import Schema
+from telefill.config import Config
+from telefill.errors import TelefillError
+from telefill.graph import Noise, graph_inputs
+from telefill.grid import Grid
+from telefill.model import Model, Prediction
+from telefill.samples import LAST, NEXT, Neighbours, Queries, Samples
+
+METHODS: tuple[Method, ...] = (*plain.PLAIN_METHODS, "model")
+MODEL = METHODS.index("model")
+# Small enough that a batch's arrays stay in the processor's cache.
+CELLS_PER_BATCH = 2560
+USUAL_INTERVALS_IN_MAX_GAP = 3
+
+
+class Rows(NamedTuple):
+    """Each is [rows, channels]. A value that is left out is NaN."""
+
+    values: Floats
+    filled: Bools
+    std: Floats
+
+
+@dataclass
+class ModelHealth:
+    failed_rows: int = 0
+    error: str | None = None  # why the latest batch failed, or None if it did not
+
+
+class Filler:
+    """Fills rows from the samples around them. It keeps nothing between calls but the model's health.
+
+    A model's channels must be the first of `schema`. Any others are interpolated.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        config: Config,
+        rate_hz: float,
+        model: Model | None = None,
+        *,
+        texture_seed: int | None = None,
+    ) -> None:
+        self.schema = schema
+        self.grid = Grid(rate_hz)
+        self.model = model
+        self.health = ModelHealth()
+        self.max_gap_s = config.gap_limit_s(rate_hz)
+        self.context_us: Floats = model.context_us if model else np.empty(0)
+        self._slow_channels_reach_further = config.max_gap_s is None
+
+        trained = list(model.manifest.channels) if model else []
+        assert schema.names[: len(trained)] == trained
+        self._trained = slice(len(trained))
+        validation = model.manifest.validation if model else {}
+        self._modelled = np.array([name in validation for name in schema.names], bool) & ~schema.discrete
+        outcomes = [
+            (validation[name].live, validation[name].bridged)
+            if modelled
+            else (Outcome(method="hold"), Outcome(method="hold" if discrete else "pchip"))
+            for name, modelled, discrete in zip(schema.names, self._modelled, schema.discrete, strict=True)
+        ]
+        # Both are [live or bridged, channels].
+        self._method = (
+            np.array([[METHODS.index(each.method) for each in pair] for pair in outcomes]).reshape(-1, 2).T
+        )
+        self._std_scale = np.array([[each.std_scale for each in pair] for pair in outcomes]).reshape(-1, 2).T
+        self._noise = None
+        if texture_seed is not None:
+            if not model:
+                raise TelefillError("a realistic texture comes from a trained model; give one with --model")
+            self._noise = Noise(texture_seed, model.manifest.step_s * US_PER_S, len(trained))
+
+    def batches(self, rows: int) -> list[slice]:
+        size = max(CELLS_PER_BATCH // len(self.schema), 16)
+        return [slice(start, start + size) for start in range(0, rows, size)]
+
+    def fill(self, samples: Samples, queries: Queries, *, snap: bool = True) -> Rows:
+        """With `snap`, a sample within a tenth of a period stands for the row; else only one at its time."""
+        within_s = self.grid.measured_within_us / US_PER_S if snap else 0.0
+        parts = [
+            self._fill_batch(samples, queries.take(rows), within_s)
+            for rows in self.batches(len(queries.track))
+        ]
+        return parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def candidates(self, near: Neighbours, time_us: Ints) -> tuple[Floats, Prediction]:
+        """Every method's local offsets [METHODS, rows, channels], and the model's prediction.
+
+        Where the model has nothing to say it predicts PCHIP, with a NaN `std`.
+        """
+        estimates = plain.estimates(near)
+        anchor = estimates[plain.PCHIP]
+        outputs = np.stack([anchor, np.full_like(anchor, np.nan), np.zeros_like(anchor)])
+        if self.model:
+            predicted = self._predict(self.model, near, anchor, time_us)
+            usable = np.isfinite(predicted).all(0) & (near.present[LAST] & self._modelled)[:, self._trained]
+            np.copyto(outputs[..., self._trained], predicted, where=usable)
+        return np.concatenate([estimates, outputs[:1]]), Prediction(*outputs)
+
+    def spread(self, local: Floats, prediction: Prediction) -> Floats:
+        """The model's uncertainty about `local`, which grows where that is not its own estimate."""
+        return self.schema.length(np.hypot(prediction.std, local - prediction.estimate))
+
+    def _predict(self, model: Model, near: Neighbours, anchor: Floats, time_us: Ints) -> Floats:
+        noise = self._noise.at(time_us) if self._noise else None
+        inputs = graph_inputs(near.of_channels(self._trained), anchor[:, self._trained], noise)
+        try:
+            predicted = np.stack(model.run(inputs))
+        except Exception as error:  # whatever breaks in the runtime, interpolation must carry on
+            predicted = np.full((3, *inputs["anchor"].shape), np.nan)
+            self.health.error = " ".join(str(error).split())[:200] or type(error).__name__
+        else:
+            self.health.error = None if np.isfinite(predicted).all() else "its output is not finite"
+        if self.health.error:
+            self.health.failed_rows += int((~np.isfinite(predicted)).any((0, 2)).sum())
+        return predicted
+
+    def _fill_batch(self, samples: Samples, queries: Queries, measured_within_s: float) -> Rows:
+        near = samples.around(queries, self.context_us)
+        bridged = near.bridged
+        candidates, prediction = self.candidates(near, queries.time_us)
+        method = np.where(bridged, self._method[1], self._method[0])
+        local = np.take_along_axis(candidates, method[None], axis=0)[0]
+        if self._noise:
+            local += prediction.texture
+
+        std = self.spread(local, prediction) * np.where(bridged, self._std_scale[1], self._std_scale[0])
+        unknown = np.isnan(std)
+        if (unknown & near.present.any(0) & ~self.schema.discrete).any():
+            std = np.where(unknown, self.schema.length(plain.spread(near)), std)
+
+        values = near.origin + local
+        for quantity in self.schema.special:
+            quantity.restore(values, local, near.origin, near.received)
+
+        behind_s = np.where(near.present[LAST], -near.offset_s[LAST], np.inf)
+        ahead_s = np.where(near.present[NEXT], near.offset_s[NEXT], np.inf)
+        distance_s = np.minimum(behind_s, ahead_s)
+        measured = distance_s <= measured_within_s + 1e-9
+        values = np.where(measured, np.where(behind_s <= ahead_s, near.origin, near.received[NEXT]), values)
+        # A mode is not known before it is first reported.
+        known = self._within_reach(near, distance_s) & (measured | near.present[LAST] | ~self.schema.discrete)
+        std = np.where(measured | self.schema.discrete, 0.0, std)
+        return Rows(np.where(known, values, np.nan), ~measured, np.where(known, std, np.nan))
+
+    def _within_reach(self, near: Neighbours, distance_s: Floats) -> Bools:
+        within: Bools = distance_s <= self.max_gap_s + 1e-9
+        far = ~within & np.isfinite(distance_s)
+        if self._slow_channels_reach_further and far.any():
+            intervals = np.diff(near.offset_s[:, far], axis=0)
+            counts = (intervals > 0).sum(0)
+            # The lower median of at least two, so that a hole is never taken for the channel's pace.
+            place = len(intervals) - counts + (counts - 1) // 2
+            usual = np.take_along_axis(np.sort(intervals, axis=0), place[None], axis=0)[0] * (counts > 1)
+            within[far] = distance_s[far] <= USUAL_INTERVALS_IN_MAX_GAP * usual
+        return within

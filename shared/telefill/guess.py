@@ -1,0 +1,175 @@
+"""Describing channels and choosing a rate where no config does."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from telefill.arrays import Floats
+from telefill.channels import Channel, KindName, Schema
+from telefill.config import MAX_RATE_HZ, MIN_RATE_HZ
+from telefill.errors import TelefillError
+from telefill.kinds import full_turn
+from telefill.table import Column, Table, has_value
+
+LARGEST_RADIANS = math.tau + 0.01
+
+_ANGLES = {"heading", "hdg", "yaw", "course", "cog", "bearing", "azimuth", "direction", "dir", "angle"}
+# These wrap only in aerobatics or under water, so the data must show it.
+_TILTS = {"roll", "pitch"}
+_NOT_ANGLES = {
+    "rate",
+    "speed",
+    "vel",
+    "velocity",
+    "acc",
+    "accel",
+    "gyro",
+    "rc",
+    "stick",
+    "std",
+    "err",
+    "error",
+}
+_DISCRETE = {
+    *("mode", "state", "status", "flag", "flags", "armed", "fix", "type", "id", "seq", "count", "is"),
+    *("sats", "satellites", "nsats", "waypoint", "wp"),
+}
+_QUATERNION_PART = re.compile(r"(.*?(?:q|quat|quaternion|orientation|attitude))[_.\[ ]?([wxyz0-4])\]?", re.I)
+_AXIS_PART = re.compile(r"(.+?)[_. ]?(?:[xyz])|(v|vel)[_. ]?[nedu]", re.I)
+_SENSORS = {
+    "position": {"lat", "latitude", "lon", "lng", "long", "longitude", "alt", "altitude", "height"},
+    "attitude": {"roll", "pitch", "yaw", "heading", "hdg"},
+    "battery": {"voltage", "current", "power", "battery"},
+    "velocity": {"speed", "course", "cog", "v", "vel", "groundspeed"},
+    "imu": {"accel", "acc", "gyro"},
+}
+_ROUND_RATES = np.array([1, 2, 2.5, 3, 4, 5, 10])
+
+
+def merge_channels(trained: Mapping[str, Channel], configured: Mapping[str, Channel]) -> dict[str, Channel]:
+    """A model's channels, in its order, then the config's others. The config fills in the details."""
+    merged = dict(trained) | dict(configured)
+    for name in trained.keys() & configured.keys():
+        was, now = trained[name], configured[name]
+        if now.kind not in (None, was.kind):
+            raise _disagreement(name, "kind", now.kind, was.kind)
+        if was.kind == "angle" and now.unit and full_turn(name, now.unit) != full_turn(name, was.unit):
+            raise _disagreement(name, "unit", now.unit, was.unit)
+        if was.kind != "angle" and now.unit and was.unit and now.unit != was.unit:
+            raise _disagreement(name, "unit", now.unit, was.unit)
+        sensor = was.sensor if was.kind == "quaternion" else now.sensor or was.sensor
+        merged[name] = Channel(
+            sensor=sensor, kind=was.kind, unit=now.unit or was.unit, tolerance=now.tolerance
+        )
+    return merged
+
+
+def complete(channels: Mapping[str, Channel], data: Mapping[str, Column]) -> Schema:
+    """Guess whatever `channels` leave unsaid, from their names and any `data` at hand."""
+    quaternions = _quaternion_stems([name for name, channel in channels.items() if channel.kind is None])
+    described = {}
+    for name, channel in channels.items():
+        column = data.get(name, np.empty(0))
+        numbers = column[np.isfinite(column)] if column.dtype.kind == "f" else np.empty(0)
+        kind = channel.kind
+        if kind is None:
+            numeric = column.dtype.kind == "f"
+            kind = (
+                "discrete" if not numeric else "quaternion" if name in quaternions else _kind(name, numbers)
+            )
+        unit = channel.unit or (_angle_unit(name, numbers) if kind == "angle" else None)
+        sensor = channel.sensor or _sensor(name, kind)
+        described[name] = msgspec.structs.replace(channel, sensor=sensor, kind=kind, unit=unit)
+    return Schema(described)
+
+
+def usual_interval_s(times_s: Iterable[Floats]) -> float | None:
+    """The mean step between samples, leaving out holes. A median would misjudge rounded stamps."""
+    steps = np.concatenate([np.empty(0), *(np.diff(time_s) for time_s in times_s)])
+    steps = steps[steps > 0]
+    return float(steps[steps <= 2.5 * np.median(steps)].mean()) if len(steps) else None
+
+
+def channel_intervals_s(tables: Sequence[Table]) -> dict[str, float]:
+    """The usual interval of each column that has two samples."""
+    times: dict[str, list[Floats]] = {}
+    for table in tables:
+        for name, column in table.columns.items():
+            times.setdefault(name, []).append(np.sort(table.time_s[has_value(column)]))
+    return {name: interval for name, each in times.items() if (interval := usual_interval_s(each))}
+
+
+def rate_hz(tables: Sequence[Table]) -> float:
+    """A round rate near that of the fastest channel."""
+    fastest_hz = 1 / min(channel_intervals_s(tables).values(), default=1.0)
+    choices = _ROUND_RATES * 10.0 ** math.floor(math.log10(fastest_hz))
+    nearest = choices[np.abs(np.log(choices / fastest_hz)).argmin()]
+    return float(f"{np.clip(nearest, MIN_RATE_HZ, MAX_RATE_HZ):.3g}")
+
+
+def summary(schema: Schema, names: Iterable[str]) -> str:
+    """The description of `names` on one line, sensor by sensor."""
+    sensors: dict[str | None, list[str]] = {}
+    for name in names:
+        channel = schema.channels[name]
+        detail = f"angle, {channel.unit}" if channel.kind == "angle" else channel.kind
+        sensors.setdefault(channel.sensor, []).append(name if detail == "linear" else f"{name} ({detail})")
+    return "; ".join(f"{sensor}: {', '.join(members)}" for sensor, members in sensors.items())
+
+
+def _disagreement(name: str, key: str, configured: str | None, trained: str | None) -> TelefillError:
+    return TelefillError(
+        f"channels.{name}.{key} is '{configured}' in the config but '{trained}' in the model; "
+        "correct the config or train again"
+    )
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def _quaternion_stems(names: Sequence[str]) -> set[str]:
+    stems: dict[str, list[str]] = {}
+    for name in names:
+        if match := _QUATERNION_PART.fullmatch(name):
+            stems.setdefault(match[1], []).append(name)
+    return {name for parts in stems.values() if len(parts) == 4 for name in parts}
+
+
+def _kind(name: str, numbers: Floats) -> KindName:
+    words = set(_words(name))
+    largest = np.abs(numbers).max(initial=0)
+    if not words & _NOT_ANGLES:
+        if words & {"lat", "latitude"} and largest <= 90:
+            return "latitude"
+        if words & {"lon", "lng", "long", "longitude"} and largest <= 360:
+            return "longitude"
+        if largest <= 360 and (words & _ANGLES or (words & _TILTS and _wraps(name, numbers))):
+            return "angle"
+    if words & _DISCRETE and (numbers % 1 == 0).all():
+        return "discrete"
+    return "discrete" if len(numbers) > 20 and set(np.unique(numbers)) == {0, 1} else "linear"
+
+
+def _wraps(name: str, angles: Floats) -> bool:
+    turn = full_turn(name, _angle_unit(name, angles))
+    return bool((np.abs(np.diff(angles)) > 0.75 * turn).any())
+
+
+def _angle_unit(name: str, angles: Floats) -> str:
+    """Radians until shown otherwise: degrees mistaken for them err by 3 degrees, the reverse by 180."""
+    in_degrees = {"deg", "degrees"} & set(_words(name)) or np.abs(angles).max(initial=0) > LARGEST_RADIANS
+    return "deg" if in_degrees else "rad"
+
+
+def _sensor(name: str, kind: KindName) -> str:
+    if kind == "quaternion":
+        match = _QUATERNION_PART.fullmatch(name)
+        return match[1] if match and match[1].lower() != "q" else "attitude"
+    axis = _AXIS_PART.fullmatch(name)
+    stem = (axis[1] or axis[2]) if axis and (len(name) <= 4 or not name[-2].isalpha()) else name
+    first = next(iter(_words(stem)), "other")
+    return next((sensor for sensor, words in _SENSORS.items() if first in words), first)

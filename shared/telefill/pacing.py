@@ -1,0 +1,92 @@
+"""Which ticks of a live segment are due, and when the next one will be."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from telefill.buffer import Buffer
+from telefill.clock import VehicleClock
+from telefill.grid import Grid
+
+StreamName = Literal["live", "dense"]
+
+
+@dataclass(slots=True)
+class Cursor:
+    """How far one output stream has got."""
+
+    stream: StreamName
+    delay_us: int
+    tick: int  # the next to publish
+    started: bool = False
+    parked: bool = False  # every channel is beyond its gap limit, so only a new sample can move it
+
+
+class LiveSegment:
+    """One vehicle's samples on one unbroken clock, and the two streams that follow them."""
+
+    def __init__(self, grid: Grid, width: int, delay_us: int, stamp_us: int, now_s: float) -> None:
+        self.grid = grid
+        self.buffer = Buffer(width)
+        self.clock = VehicleClock(stamp_us, now_s, 1 / grid.rate_hz)
+        first = grid.covering(stamp_us, stamp_us).start
+        self.live, self.dense = Cursor("live", 0, first), Cursor("dense", delay_us, first)
+        self.closed = False  # no more samples will come, so the rows up to the last one are due now
+        self._arrived_s = now_s
+
+    def observe(self, stamp_us: int, now_s: float) -> bool:
+        """Note a sample's arrival. False if the dense stream is already past it."""
+        self.clock.observe(stamp_us, now_s)
+        self._arrived_s = now_s
+        self.live.parked = self.dense.parked = False
+        if self.dense.started:
+            return stamp_us > self.grid.time_us(self.dense.tick - 1)
+        if self.clock.newest_us - stamp_us <= self.dense.delay_us:
+            self.dense.tick = min(self.dense.tick, self.grid.covering(stamp_us, stamp_us).start)
+        return True
+
+    def due_s(self, cursor: Cursor, tick: int) -> float:
+        """The local time at which `tick` falls due."""
+        horizon_us = self.grid.time_us(tick) + cursor.delay_us
+        if (
+            self.closed
+            or horizon_us < self.clock.newest_us
+            or (horizon_us == self.clock.newest_us and self._complete())
+        ):
+            return self._arrived_s
+        return self.clock.local_s(horizon_us) + self._grace_s(cursor)
+
+    def next_due_s(self) -> float:
+        live, dense = self.live, self.dense
+        if self.closed:
+            return -math.inf
+        return min(
+            math.inf if live.parked else self.due_s(live, live.tick),
+            math.inf if dense.parked else self.due_s(dense, dense.tick),
+        )
+
+    def due_ticks(self, cursor: Cursor, now_s: float) -> range:
+        newest_us = self.clock.newest_us
+        if self.closed:
+            return range(cursor.tick, self.grid.covering(newest_us, newest_us).stop)
+        if cursor.parked or self.due_s(cursor, cursor.tick) > now_s:
+            return range(0)
+        passed_us = max(
+            newest_us - (not self._complete()), self.clock.stamp_us(now_s - self._grace_s(cursor))
+        )
+        return range(cursor.tick, max(self.grid.last_until(passed_us - cursor.delay_us), cursor.tick) + 1)
+
+    def advance(self, cursor: Cursor, tick: int, *, empty: bool) -> None:
+        """Move past `tick`, unless it is empty and samples yet to come could still fill it."""
+        if empty and not self.closed and self.grid.time_us(tick) > self.clock.newest_us:
+            cursor.parked = True
+        elif not cursor.parked:
+            cursor.tick, cursor.started = tick + 1, True
+
+    def _complete(self) -> bool:
+        # In a first row, the channels known so far may be only some of them.
+        return len(self.buffer) > 1 and self.buffer.newest_row_is_complete()
+
+    def _grace_s(self, cursor: Cursor) -> float:
+        """A stream that waits anyway can afford the longest."""
+        return self.clock.longest_grace_s if cursor.delay_us else self.clock.grace_s

@@ -1,0 +1,129 @@
+"""Finding each channel's samples around any instant, by the same code for training and serving."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from telefill.arrays import US_PER_S, Bools, Floats, Ints
+from telefill.channels import Schema
+
+BEFORE = 6
+AFTER = 4
+NEIGHBOURS = BEFORE + AFTER
+LAST, NEXT = BEFORE - 1, BEFORE
+_PLACES = np.arange(-BEFORE, AFTER)[:, None, None]
+
+
+class Track(NamedTuple):
+    """What one vehicle reported on one unbroken clock."""
+
+    time_us: Ints  # [rows], strictly increasing, not empty
+    values: Floats  # [rows, channels], NaN where nothing was sampled
+
+
+class Queries(NamedTuple):
+    """Rows to fill. Each may use its track's samples up to its horizon, and no later ones."""
+
+    track: Ints
+    time_us: Ints
+    horizon_us: Ints
+
+    def take(self, rows: slice | Ints) -> "Queries":
+        return Queries(self.track[rows], self.time_us[rows], self.horizon_us[rows])
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """The samples around each cell, oldest first. LAST is at or before the row's time, NEXT after it.
+
+    A place with no sample repeats the nearest one that there is, and is not `present`.
+    """
+
+    present: Bools  # [NEIGHBOURS, rows, channels]
+    offset_s: Floats  # [NEIGHBOURS, rows, channels], from the row's time
+    local: Floats  # [NEIGHBOURS, rows, channels], from the origin, in units of error
+    received: Floats  # [NEIGHBOURS, rows, channels], exactly as they came
+    context: Floats  # [rows, channels, instants], straight lines through the samples, like `local`
+
+    @property
+    def origin(self) -> Floats:
+        return self.received[LAST]
+
+    @property
+    def bridged(self) -> Bools:
+        """Whether a sample lies on each side of the cell."""
+        both: Bools = self.present[LAST] & self.present[NEXT]
+        return both
+
+    def of_channels(self, columns: slice) -> "Neighbours":
+        by_place = (self.present, self.offset_s, self.local, self.received)
+        present, offset_s, local, received = (array[..., columns] for array in by_place)
+        return Neighbours(present, offset_s, local, received, self.context[:, columns])
+
+
+class Samples:
+    """The samples of many tracks in flat arrays, ordered by channel, then track, then time."""
+
+    def __init__(self, schema: Schema, tracks: Sequence[Track]) -> None:
+        self.schema = schema
+        row_counts = np.array([len(track.time_us) for track in tracks])
+        self._end_row = row_counts.cumsum()
+        self._first_row = self._end_row - row_counts
+        time_us = np.concatenate([track.time_us for track in tracks])
+        values = schema.usable(np.concatenate([track.values for track in tracks]))
+
+        # Tracks, and then channels, lie end to end on one axis, so that one search serves them all.
+        self._first_us, self._last_us = time_us[self._first_row], time_us[self._end_row - 1]
+        ends = (self._last_us - self._first_us + 2).cumsum()
+        self._shift_us = ends - 1 - self._last_us
+        self._row_keys = time_us + self._shift_us.repeat(row_counts)
+        self._channel_keys = np.arange(len(schema)) * float(ends[-1])
+
+        sampled = ~np.isnan(values.T)  # [channels, rows]
+        # How many samples come before each cell. The last column is where the next channel starts.
+        counts = np.zeros((len(schema), len(time_us) + 1), np.intp)
+        counts[:, 1:] = sampled
+        self._rank = counts.cumsum().reshape(counts.shape).T  # [rows + 1, channels]
+
+        # The extra entry gives a channel with no samples something to point at.
+        keys = (self._channel_keys[:, None] + self._row_keys)[sampled]
+        self._keys = np.append(keys, len(schema) * float(ends[-1]))
+        self._received = np.append(values.T[sampled], 0.0)
+        self._unwrapped = self._received.copy()
+        bounds = zip(self._rank[0].tolist(), self._rank[-1].tolist(), strict=True)
+        series = [self._unwrapped[start:end] for start, end in bounds]
+        for quantity in schema.special:
+            quantity.unwrap(series)
+
+    def around(self, queries: Queries, context_us: Floats) -> Neighbours:
+        """Each query's neighbours, and its channels' values at the offsets `context_us` from it."""
+        first = self._rank[self._first_row[queries.track]]  # [rows, channels]
+        end = self._rank_after(queries.track, queries.horizon_us)
+        places = self._rank_after(queries.track, queries.time_us) + _PLACES
+        present = (places >= first) & (places < end)
+        heard = end > first
+        first = np.where(heard, first, len(self._keys) - 1)
+        last = np.where(heard, end - 1, first)
+        places = np.minimum(np.maximum(places, first), last)
+
+        now = (queries.time_us + self._shift_us[queries.track])[:, None] + self._channel_keys
+        offset_s = (self._keys[places] - now) * (heard / US_PER_S)
+        unwrapped = self._unwrapped[places]
+        origin = unwrapped[LAST]
+
+        instants = now[..., None] + context_us
+        np.maximum(instants, self._keys[first][..., None], out=instants)
+        np.minimum(instants, self._keys[last][..., None], out=instants)
+        context = np.interp(instants, self._keys, self._unwrapped) - origin[..., None]
+        if len(context_us):
+            self.schema.to_local(context.transpose(2, 0, 1), origin)
+        local = self.schema.to_local(unwrapped - origin, origin)
+        return Neighbours(present, offset_s, local, self._received[places], context)
+
+    def _rank_after(self, track: Ints, time_us: Ints) -> Ints:
+        """[rows, channels] the place of each channel's first sample later than `time_us`."""
+        inside = np.minimum(np.maximum(time_us, self._first_us[track] - 1), self._last_us[track])
+        rank: Ints = self._rank[self._row_keys.searchsorted(inside + self._shift_us[track], "right")]
+        return rank

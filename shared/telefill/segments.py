@@ -1,0 +1,102 @@
+"""Turning a table into tracks: numbers in schema order, one row per instant, split where the clock breaks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from telefill.arrays import Floats, Ints, microseconds
+from telefill.channels import Schema
+from telefill.errors import TelefillError
+from telefill.samples import Track
+from telefill.table import Table, has_value
+from telefill.timeline import Arrival, Timeline
+
+# With more backward steps than this, a table was sorted by something else: its order says nothing.
+SHUFFLED_SHARE = 0.3
+SHUFFLED_AT_LEAST = 3
+
+
+class Segments(NamedTuple):
+    tracks: list[Track]
+    track_of_row: Ints  # [table rows]
+    time_us: Ints  # [table rows]
+    values: Floats  # [table rows, channels]; a discrete cell holds the number of its own row
+    repeated: int  # rows whose time an earlier row had
+
+
+def split(table: Table, schema: Schema, max_gap_s: float) -> Segments:
+    time_us, values = microseconds(table.time_s), _numbers(table, schema)
+    track_of_row = _number_tracks(table, time_us, values, int(microseconds(max_gap_s)))
+
+    order = np.lexsort((time_us, track_of_row))
+    starts = np.flatnonzero(np.diff(track_of_row[order])) + 1
+    tracks = [_one_row_per_instant(time_us[rows], values[rows]) for rows in np.split(order, starts)]
+    repeated = len(time_us) - sum(len(track.time_us) for track in tracks)
+    return Segments(tracks, track_of_row, time_us, values, repeated)
+
+
+def _numbers(table: Table, schema: Schema) -> Floats:
+    values = np.full((len(table.time_s), len(schema)), np.nan)
+    for name in schema.index.keys() & table.columns.keys():
+        column, place = table.columns[name], schema.index[name]
+        (rows,) = has_value(column).nonzero()
+        if schema.discrete[place]:
+            values[rows, place] = rows
+        elif column.dtype.kind == "f":
+            values[rows, place] = column[rows]
+        elif len(rows):
+            raise TelefillError(
+                f"column '{name}' holds text such as {column[rows[0]]!r}, "
+                f'but its kind is {schema.channels[name].kind}; text needs kind = "discrete"'
+            )
+    return values
+
+
+def _number_tracks(table: Table, time_us: Ints, values: Floats, max_gap_us: int) -> Ints:
+    numbers = np.zeros(len(time_us), np.intp)
+    # A row with no value is no sample: a thinned table must break where its stream would.
+    (rows,) = (~np.isnan(values).all(1)).nonzero()
+    steps = np.diff(time_us[rows])
+    if (steps < 0).sum() >= max(SHUFFLED_SHARE * (steps != 0).sum(), SHUFFLED_AT_LEAST):
+        rows = rows[np.argsort(time_us[rows], kind="stable")]
+        steps = np.diff(time_us[rows])
+    if (steps >= 0).all() and (steps <= 2 * max_gap_us).all():
+        return numbers
+
+    timeline: Timeline[int] = Timeline(max_gap_us)
+    sampled = ~np.isnan(values)
+    cells = zip(
+        *(np.where(has_value(column), column, None)[rows] for column in table.columns.values()), strict=True
+    )
+    current = count = 0
+    for row, time, content in zip(rows.tolist(), time_us[rows].tolist(), cells, strict=True):
+        arrival = Arrival(time, sampled[row].nonzero()[0].tolist(), hash((time, content)), row)
+        numbers[row] = current
+        starts, joined = timeline.place(arrival)
+        for stray in timeline.strays:
+            numbers[stray.payload], count = count, count + 1
+        timeline.strays.clear()
+        if starts:
+            current, count = count, count + 1
+            numbers[[sample.payload for sample in joined]] = current
+    timeline.release()
+    numbers[[stray.payload for stray in timeline.strays]] = count
+    return _place_empty_rows(numbers, np.sort(rows), time_us)
+
+
+def _place_empty_rows(numbers: Ints, sample_rows: Ints, time_us: Ints) -> Ints:
+    """An empty row joins the sample before or after it in the file, whichever is nearer in time."""
+    after = sample_rows.searchsorted(np.arange(len(numbers)))
+    either = sample_rows[np.stack([after, after - 1]).clip(0, len(sample_rows) - 1)]
+    nearer: Ints = np.abs(time_us[either] - time_us).argmin(0).choose(either)
+    return numbers[nearer]
+
+
+def _one_row_per_instant(time_us: Ints, values: Floats) -> Track:
+    """Merge rows of one time. Where they disagree the first wins, as it does in a stream."""
+    (starts,) = np.diff(time_us, prepend=time_us[0] - 1).nonzero()
+    if len(starts) == len(time_us):
+        return Track(time_us, values)
+    rows = np.where(np.isnan(values), len(values) - 1, np.arange(len(values))[:, None])
+    firsts = np.minimum(np.minimum.reduceat(rows, starts), np.append(starts[1:], len(values))[:, None] - 1)
+    return Track(time_us[starts], np.take_along_axis(values, firsts, axis=0))
