@@ -245,11 +245,11 @@ class Link:
         self, client: mqtt.Client, _userdata: Any, _flags: Any, reason: ReasonCode, _properties: Any
     ) -> None:
         if reason.is_failure:
-            if reason.getName() not in ("Server unavailable", "Server busy"):  # type: ignore[no-untyped-call]
+            if reason.getName() not in ("Server unavailable", "Server busy"):
                 self._refusal = f"the connection ({reason}); check the user name, password and MQTT version"
         elif self._subscription:
             # A broker forgets subscriptions when it restarts.
-            client.subscribe([(each, self._settings.qos) for each in self._subscription.filters])
+            client.subscribe([(each, int(self._settings.qos)) for each in self._subscription.filters])
         else:
             self._become_ready()
 
@@ -266,4 +266,4 @@ class Link:
         self._received += 1
         # A retained message is history, not a fresh sample.
         if self._subscription and not message.retain:
-            self._subscription.receive(message.topic, message.payload)
+            self._subscription.receive(message.topic, bytes(message.payload))

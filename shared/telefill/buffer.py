@@ -70,7 +70,7 @@ class Buffer:
         old = bisect_left(self.times_us, before_us)
         sampled = ~np.isnan(schema.usable(values[:old]))[::-1]
         kept = np.ones(len(times_us), bool)
-        kept[:old] = (sampled & (sampled.cumsum(0) <= BEFORE)).any(1)[::-1]
+        kept[:old] = np.flip((sampled & (sampled.cumsum(0) <= BEFORE)).any(1))
         kept[-1] = True
         self.times_us, self._cells = array("q", times_us[kept].tobytes()), array("d", values[kept].tobytes())
         self._rows_after_trim = len(self.times_us)

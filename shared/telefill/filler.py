@@ -9,7 +9,7 @@ from telefill import plain
 from telefill.arrays import US_PER_S, Bools, Floats, Ints
 from telefill.bundle import Method, Outcome
 from telefill.channels import Schema
-from telefill.config import Config
+from telefill.config import MAX_WAIT_S, Config
 from telefill.errors import TelefillError
 from telefill.graph import Noise, graph_inputs
 from telefill.grid import Grid
@@ -164,5 +164,5 @@ class Filler:
             # The lower median of at least two, so that a hole is never taken for the channel's pace.
             place = len(intervals) - counts + (counts - 1) // 2
             usual = np.take_along_axis(np.sort(intervals, axis=0), place[None], axis=0)[0] * (counts > 1)
-            within[far] = distance_s[far] <= USUAL_INTERVALS_IN_MAX_GAP * usual
+            within[far] = distance_s[far] <= np.minimum(USUAL_INTERVALS_IN_MAX_GAP * usual, MAX_WAIT_S)
         return within

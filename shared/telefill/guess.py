@@ -156,7 +156,8 @@ def _kind(name: str, numbers: Floats) -> KindName:
 
 def _wraps(name: str, angles: Floats) -> bool:
     turn = full_turn(name, _angle_unit(name, angles))
-    return bool((np.abs(np.diff(angles)) > 0.75 * turn).any())
+    crossings = np.abs(np.diff(angles)) > 0.75 * turn
+    return bool(crossings.any() and 0.95 * turn < np.ptp(angles) < 1.001 * turn)
 
 
 def _angle_unit(name: str, angles: Floats) -> str:

@@ -91,7 +91,7 @@ def _schema(table: Table, described: Mapping[str, Channel]) -> Schema:
 def _own_rows(filler: Filler, segments: Segments, ahead_us: Ints) -> Rows:
     recorded = ~np.isnan(segments.values)
     rows = Rows(segments.values.copy(), ~recorded, np.where(recorded, 0.0, np.nan))
-    gappy = (~recorded & recorded.any(0)).any(1).nonzero()[0]
+    gappy = np.flatnonzero((~recorded & recorded.any(0)).any(1))
     if len(gappy):
         queries = Queries(segments.track_of_row, segments.time_us, segments.time_us + ahead_us).take(gappy)
         estimated = filler.fill(Samples(filler.schema, segments.tracks), queries, snap=False)
@@ -122,7 +122,7 @@ def _grid_rows(filler: Filler, segments: Segments, ahead_us: Ints) -> tuple[Floa
     )
     rows = filler.fill(Samples(filler.schema, segments.tracks), queries)
     kept = ~np.isnan(rows.values).all(1)
-    return filler.grid.times_s(ticks[kept]), rows if kept.all() else Rows(*(part[kept] for part in rows))
+    return filler.grid.times_s(ticks[kept]), Rows(rows.values[kept], rows.filled[kept], rows.std[kept])
 
 
 def _labels(column: Column, source_rows: Floats) -> Column:

@@ -31,7 +31,7 @@ class LiveSegment:
         self.clock = VehicleClock(stamp_us, now_s, 1 / grid.rate_hz)
         first = grid.covering(stamp_us, stamp_us).start
         self.live, self.dense = Cursor("live", 0, first), Cursor("dense", delay_us, first)
-        self.closed = False  # no more samples will come, so the rows up to the last one are due now
+        self.closed = False
         self._arrived_s = now_s
 
     def observe(self, stamp_us: int, now_s: float) -> bool:
@@ -44,6 +44,11 @@ class LiveSegment:
         if self.clock.newest_us - stamp_us <= self.dense.delay_us:
             self.dense.tick = min(self.dense.tick, self.grid.covering(stamp_us, stamp_us).start)
         return True
+
+    def close(self) -> None:
+        """No more samples will come, so the rows up to the last one are due now."""
+        self.closed = True
+        self.live.parked = self.dense.parked = False
 
     def due_s(self, cursor: Cursor, tick: int) -> float:
         """The local time at which `tick` falls due."""

@@ -57,7 +57,8 @@ def spread(near: Neighbours) -> Floats:
     inside = distance * np.abs(ahead) / np.maximum(distance + np.abs(ahead), _TINY)
     bridged = np.sqrt(inside * _mean(bends, reach > 0))
     # Two samples show no bend, so only their distance apart says how much is unknown.
-    return np.where(near.bridged & (reach > 0).any(0), 1.35 * bridged, 0.9 * held)
+    std: Floats = np.where(near.bridged & (reach > 0).any(0), 1.45 * bridged, 1.3 * held)
+    return std
 
 
 def _intervals(near: Neighbours, places: slice) -> tuple[Floats, Floats]:

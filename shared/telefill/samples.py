@@ -49,7 +49,8 @@ class Neighbours:
 
     @property
     def origin(self) -> Floats:
-        return self.received[LAST]
+        origin: Floats = self.received[LAST]
+        return origin
 
     @property
     def bridged(self) -> Bools:
@@ -58,9 +59,10 @@ class Neighbours:
         return both
 
     def of_channels(self, columns: slice) -> "Neighbours":
-        by_place = (self.present, self.offset_s, self.local, self.received)
-        present, offset_s, local, received = (array[..., columns] for array in by_place)
-        return Neighbours(present, offset_s, local, received, self.context[:, columns])
+        offset_s, local, received = (
+            each[..., columns] for each in (self.offset_s, self.local, self.received)
+        )
+        return Neighbours(self.present[..., columns], offset_s, local, received, self.context[:, columns])
 
 
 class Samples:

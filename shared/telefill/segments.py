@@ -55,7 +55,7 @@ def _numbers(table: Table, schema: Schema) -> Floats:
 def _number_tracks(table: Table, time_us: Ints, values: Floats, max_gap_us: int) -> Ints:
     numbers = np.zeros(len(time_us), np.intp)
     # A row with no value is no sample: a thinned table must break where its stream would.
-    (rows,) = (~np.isnan(values).all(1)).nonzero()
+    rows = np.flatnonzero(~np.isnan(values).all(1))
     steps = np.diff(time_us[rows])
     if (steps < 0).sum() >= max(SHUFFLED_SHARE * (steps != 0).sum(), SHUFFLED_AT_LEAST):
         rows = rows[np.argsort(time_us[rows], kind="stable")]
@@ -66,7 +66,8 @@ def _number_tracks(table: Table, time_us: Ints, values: Floats, max_gap_us: int)
     timeline: Timeline[int] = Timeline(max_gap_us)
     sampled = ~np.isnan(values)
     cells = zip(
-        *(np.where(has_value(column), column, None)[rows] for column in table.columns.values()), strict=True
+        *(np.where(has_value(column), column, np.array(None))[rows] for column in table.columns.values()),
+        strict=True,
     )
     current = count = 0
     for row, time, content in zip(rows.tolist(), time_us[rows].tolist(), cells, strict=True):

@@ -70,7 +70,7 @@ class Vehicle:
 
     def close(self) -> None:
         self._store(self._timeline.release(), self.heard_s)
-        self.segments[-1].closed = True
+        self.segments[-1].close()
         self.due_s = self.heard_s
 
     def drop_finished_segment(self) -> None:
@@ -84,7 +84,7 @@ class Vehicle:
     def _start_segment(self, stamp_us: int, now_s: float) -> None:
         fleet = self._fleet
         if self.segments:
-            self.segments[-1].closed = True
+            self.segments[-1].close()
             fleet.counters.clock_steps += 1
         if len(self.segments) == MAX_WAITING_SEGMENTS:
             fleet.counters.over_limit += len(self.segments.popleft().buffer)

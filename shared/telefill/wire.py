@@ -37,9 +37,9 @@ def decode(payload: bytes) -> dict[str, Any]:
 
 def stamp_us(message: Mapping[str, Any]) -> int:
     stamp = message.get(TIME_KEY)
-    if isinstance(stamp, bool) or not isinstance(stamp, float | int | np.number):
+    if isinstance(stamp, bool) or not isinstance(stamp, float | int | np.floating | np.integer):
         raise TelefillError(f"no numeric '{TIME_KEY}'")
-    if not abs(stamp) <= LARGEST_TIME_S:
+    if not -LARGEST_TIME_S <= stamp <= LARGEST_TIME_S:
         raise TelefillError(f"'{TIME_KEY}' must be in seconds, and at most {LARGEST_TIME_S:g} in size")
     return round(float(stamp) * US_PER_S)
 

@@ -59,6 +59,5 @@ def main(args: argparse.Namespace) -> None:
     bundle = train(tables, args.output, config, options, started_s=started_s)
     print(f"Mean absolute error on {bundle.manifest.training['validated_on']} set aside:")
     print(outcome_table(bundle.manifest))
-    print(
-        f"Wrote {args.output} ({args.output.stat().st_size // 1000} kB) in {time.monotonic() - started_s:.0f} s"
-    )
+    size_kb, seconds = args.output.stat().st_size // 1000, time.monotonic() - started_s
+    print(f"Wrote {args.output} ({size_kb} kB) in {seconds:.0f} s")

@@ -55,7 +55,7 @@ class Outcome:
 def compare(
     truth: Table, sent: Table, rows: Sequence[dict[str, Any]], schema: Schema, rate_hz: float
 ) -> Outcome:
-    """Both tables must be one segment. Where no sample lies on a tick, the truth is interpolated at full rate."""
+    """Both tables must be one segment. Off its own samples, the truth is interpolated at full rate."""
     rows = [row for row in rows if truth.time_s[0] <= row[TIME_KEY] <= truth.time_s[-1]]
     time_s = np.array([row[TIME_KEY] for row in rows])
     filled, marks, std = (

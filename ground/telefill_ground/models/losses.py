@@ -9,7 +9,7 @@ from telefill_ground.models.batch import Batch
 from telefill_ground.models.profile import Profile
 from telefill_ground.training.gaps import PATTERNS
 
-MSE_WEIGHT = 0.002
+MSE_WEIGHT, UNCERTAINTY_WEIGHT = 0.002, 0.5
 # In usual errors. Beyond this a miss is an outlier, and squaring it would drown all the others.
 LARGEST_SQUARED_ERROR = 10.0
 _MEMORY = 0.99
@@ -55,5 +55,7 @@ class Reconstruction(nn.Module):
             BAND_STDS * self.length(std) + _SMALLEST_ERROR
         )
         pinball = torch.maximum(BAND_SHARE * miss, (BAND_SHARE - 1) * miss) * hidden
-        loss: Tensor = (relative + MSE_WEIGHT * squared + pinball).sum() / hidden.sum().clamp(min=1)
+        loss: Tensor = (
+            relative + MSE_WEIGHT * squared + UNCERTAINTY_WEIGHT * pinball
+        ).sum() / hidden.sum().clamp(min=1)
         return loss

@@ -22,6 +22,7 @@ class Profile:
 
     step_s: float
     unit: Tensor  # the usual error of interpolation over a short gap
+    widest_move: Tensor  # how far it gets within a model's context
     quantiles: Tensor  # [QUANTILES, channels]; flat for a channel whose level is withheld
     radians: Tensor  # radians per unit for an angle, else zero
     quaternions: list[list[int]]
@@ -35,10 +36,10 @@ class Profile:
         return len(self.unit)
 
 
-def measure(flights: Flights, rng: np.random.Generator) -> Profile:
+def measure(flights: Flights, context_us: Floats, rng: np.random.Generator) -> Profile:
     schema = flights.schema
     questions = flights.draw(rng, _ROWS, pieces=288)
-    near = questions.samples.around(questions.queries, np.empty(0))
+    near = questions.samples.around(questions.queries, context_us)
     truth, scored = questions.answers(near)
     errors = schema.length(truth - plain.estimates(near)[plain.PCHIP])
     short = scored & near.bridged & (questions.pattern == 0)[:, None]
@@ -48,6 +49,9 @@ def measure(flights: Flights, rng: np.random.Generator) -> Profile:
             for c in range(len(schema))
         ]
     )
+
+    moves = schema.length(np.abs(near.context).max(2))
+    widest_move = np.maximum(np.quantile(moves, 1 - _OUTLIERS / 5, axis=0), 30 * unit)
 
     increments = np.arcsinh(near.local[LAST - 1] / unit) * ~schema.discrete
     increments -= increments.mean(0)
@@ -70,6 +74,7 @@ def measure(flights: Flights, rng: np.random.Generator) -> Profile:
     return Profile(
         step_s=flights.step_us / 1e6,
         unit=tensor(unit),
+        widest_move=tensor(widest_move.clip(max=1e5 * unit)),
         quantiles=tensor(quantiles),
         radians=tensor(radians),
         quaternions=[each.columns for each in schema.quantities if isinstance(each, kinds.Attitude)],
@@ -84,7 +89,7 @@ def _usual_size(errors: Floats) -> float:
     """The mean, with the rare wild value cut down unless rare values are all there is."""
     if not len(errors):
         return 0.0
-    return float(errors.clip(max=np.quantile(errors, 1 - _OUTLIERS) or None).mean().clip(0, 1e9))
+    return float(errors.clip(max=np.quantile(errors, 1 - _OUTLIERS) or np.inf).mean().clip(0, 1e9))
 
 
 def _quantiles(levels: Floats, moves: Floats, unit: float) -> Floats:

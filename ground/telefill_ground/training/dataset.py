@@ -19,6 +19,7 @@ from telefill_ground.training.examples import Flights
 FEWEST_ROWS = 100
 FEWEST_ROWS_IN_A_TRACK = 10
 VALIDATION_SHARE, LARGEST_VALIDATION_SHARE = 0.15, 0.3
+VALIDATION_FLIGHTS = 3  # where there are enough: a single one says little about the next
 BLOCKS, VALIDATION_BLOCKS = 10, (2, 7)
 
 log = logging.getLogger(__name__)
@@ -99,7 +100,7 @@ def _schema(tables: Sequence[Table], names: list[str], config: Config) -> Schema
         columns = [table.columns[name] for table in tables if name in table.columns]
         if not any(has_value(column).any() for column in columns):
             raise TelefillError(
-                f"channels.{name} is in the config, but no log has a value for it; remove it or correct its name"
+                f"channels.{name} has no value in any log; remove it from the config or correct its name"
             )
         data[name] = np.concatenate(columns)
     if unused := {name: None for table in tables for name in table.columns if name not in data}:
@@ -119,7 +120,8 @@ def _set_aside(flights: list[tuple[str, list[Track]]]) -> tuple[list[Track], lis
     chosen: list[int] = []
     for flight in order.tolist():
         taken = shares[chosen].sum()
-        if taken < VALIDATION_SHARE and taken + shares[flight] <= largest:
+        wanted = taken < VALIDATION_SHARE or len(chosen) < min(VALIDATION_FLIGHTS, len(flights) // 3)
+        if wanted and taken + shares[flight] <= largest:
             chosen.append(flight)
     if len(chosen) < len(flights) and sizes[chosen].sum() >= FEWEST_ROWS / 2:
         training = [

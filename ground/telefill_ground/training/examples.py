@@ -21,6 +21,7 @@ class Questions(NamedTuple):
     truth: Floats  # [rows, channels], NaN where nothing was recorded
     hidden: Bools  # [rows, channels]
     pattern: Ints  # [rows]
+    place: Floats  # [rows], from 0 to 1 through all the flights
 
     def answers(self, near: Neighbours, rows: slice = slice(None)) -> tuple[Floats, Bools]:
         """The truth as local offsets, and the cells to be scored on it."""
@@ -38,7 +39,7 @@ class Flights:
         self.tracks = tracks
         self.step_us = step_s * US_PER_S
         self.rows = sum(len(track.time_us) for track in tracks)
-        self._shares = np.array([len(track.time_us) for track in tracks]) / self.rows
+        self._end_rows = np.cumsum([len(track.time_us) for track in tracks])
         self.sensor = np.unique(
             [str(channel.sensor) for channel in schema.channels.values()], return_inverse=True
         )[1]
@@ -47,30 +48,32 @@ class Flights:
         """About `rows` rows in random order, in runs of `run` consecutive ones."""
         thinned, parts = [], []
         for number in range(pieces):
-            time_us, truth = self._piece(rng)
+            place = rng.random()
+            time_us, truth = self._piece(place)
             pattern = number % len(PATTERNS)
             hidden = self._hide(rng, time_us, truth, pattern)
             thinned.append(Track(time_us, np.where(hidden, np.nan, truth)))
 
             count = -(-rows // (pieces * run))
-            (choices,) = hidden[: max(len(hidden) - run + 1, 1)].any(1).nonzero()
+            choices = np.flatnonzero(hidden[: max(len(hidden) - run + 1, 1)].any(1))
             starts = rng.choice(choices if len(choices) else 1, count)
             picked = np.minimum(starts[:, None] + np.arange(run), len(time_us) - 1)  # [runs, run]
             horizon_us = time_us[picked] + self._delays_us(rng, count)[:, None]
-            labels = np.full(picked.shape, number), np.full(picked.shape, pattern)
+            labels = (np.full(picked.shape, label) for label in (number, pattern, place))
             parts.append((*labels, time_us[picked], horizon_us, truth[picked], hidden[picked]))
 
         order = rng.permutation(count * pieces)[: rows // run]
-        track, patterns, times_us, horizons_us, truths, hiddens = (
-            np.concatenate(np.concatenate(part)[order]) if run > 1 else np.concatenate(part)[order, 0]
-            for part in zip(*parts, strict=True)
+        track, patterns, places, times_us, horizons_us, truths, hiddens = (
+            np.concatenate(part)[order].reshape(-1, *part[0].shape[2:]) for part in zip(*parts, strict=True)
         )
         queries = Queries(track, times_us, horizons_us)
-        return Questions(Samples(self.schema, thinned), queries, truths, hiddens, patterns)
+        return Questions(Samples(self.schema, thinned), queries, truths, hiddens, patterns, places)
 
-    def _piece(self, rng: np.random.Generator) -> Track:
-        time_us, values = self.tracks[rng.choice(len(self.tracks), p=self._shares)]
-        middle_us = time_us[rng.integers(len(time_us))]
+    def _piece(self, place: float) -> Track:
+        row = int(place * self.rows)
+        track = int(self._end_rows.searchsorted(row, "right"))
+        time_us, values = self.tracks[track]
+        middle_us = time_us[row - self._end_rows[track]]
         start, end = time_us.searchsorted(middle_us + np.array([-0.5, 0.5]) * PIECE_STEPS * self.step_us)
         return Track(time_us[start:end], self.schema.usable(values[start:end]))
 

@@ -11,7 +11,7 @@ from telefill.arrays import Bools, Floats, Ints
 class Layout(NamedTuple):
     """When each cell of a track was sampled, in the terms that gaps are drawn in."""
 
-    count: Ints  # [rows, channels], the sample's number within its channel
+    ordinal: Ints  # [rows, channels], the sample's number within its channel
     step: Floats  # [rows], time since the first row, in the model's steps
     sensor: Ints  # [channels]
 
@@ -22,7 +22,7 @@ Pattern = Callable[[Layout, np.random.Generator], Bools]
 def _every(strides: list[int]) -> Pattern:
     def pattern(layout: Layout, rng: np.random.Generator) -> Bools:
         stride = rng.choice(strides)
-        kept: Bools = layout.count % stride == rng.integers(stride)
+        kept: Bools = layout.ordinal % stride == rng.integers(stride)
         return kept
 
     return pattern
@@ -38,26 +38,26 @@ def _spans(rng: np.random.Generator, until: float, *lengths: tuple[int, int]) ->
 
 def changing_rates(layout: Layout, rng: np.random.Generator) -> Bools:
     """Each sensor changes its own rate now and then."""
-    kept = np.zeros(layout.count.shape, bool)
+    kept = np.zeros(layout.ordinal.shape, bool)
     for sensor in range(layout.sensor.max() + 1):
         ends = _spans(rng, layout.step[-1], (40, 160))
         span = ends.searchsorted(layout.step)[:, None]
         strides = rng.choice([1, 1, 2, 2, 3, 4, 5, 5, 8, 10, 12], len(ends))[span]
         phases = rng.integers(120, size=len(ends))[span]
         mine = layout.sensor == sensor
-        kept[:, mine] = (layout.count[:, mine] + phases) % strides == 0
+        kept[:, mine] = (layout.ordinal[:, mine] + phases) % strides == 0
     return kept
 
 
 def link_dropouts(layout: Layout, rng: np.random.Generator) -> Bools:
     """Everything is lost for a while."""
     ends = _spans(rng, layout.step[-1], (6, 30), (3, 18))
-    return np.broadcast_to(ends.searchsorted(layout.step)[:, None] % 2 == 0, layout.count.shape)
+    return np.broadcast_to(ends.searchsorted(layout.step)[:, None] % 2 == 0, layout.ordinal.shape)
 
 
 def sensor_outages(layout: Layout, rng: np.random.Generator) -> Bools:
     """A sensor or two fall silent while the rest report."""
-    kept = np.ones(layout.count.shape, bool)
+    kept = np.ones(layout.ordinal.shape, bool)
     sensors = layout.sensor.max() + 1
     for _ in range(2 if sensors > 3 else 1):
         ends = _spans(rng, layout.step[-1], (3, 10), (6, 28))
@@ -71,7 +71,7 @@ def scattered(layout: Layout, rng: np.random.Generator) -> Bools:
     channels = len(layout.sensor)
     group = layout.sensor if rng.random() < 0.5 else np.arange(channels)
     shares = np.exp(rng.uniform(np.log(0.04), np.log(0.9), channels)) * (rng.random(channels) > 0.1)
-    kept: Bools = (rng.random(layout.count.shape) < shares)[:, group]
+    kept: Bools = (rng.random(layout.ordinal.shape) < shares)[:, group]
     return kept
 
 

@@ -141,6 +141,6 @@ def _validated(model: Model, dataset: Dataset, cells: int, options: Options) -> 
     validation = validate(filler, questions, fallback=options.fallback)
     if filler.health.failed_rows:
         raise TelefillError(
-            f"the model failed on {filler.health.failed_rows} validation rows; look for absurd values in the logs"
+            f"the model failed on {filler.health.failed_rows} rows; look for absurd values in the logs"
         )
     return Bundle(msgspec.structs.replace(model.manifest, validation=validation), model.bundle.graph)

@@ -6,7 +6,7 @@ from telefill_ground.terminal import aligned
 
 
 def outcome_table(manifest: Manifest) -> str:
-    """A line per quantity: the method in use and its error beside the best plain one, with and without look-ahead."""
+    """A line per quantity: the method in use, and the model's error beside the best plain one."""
     schema = Schema(manifest.channels)
     lines = [
         ["channel", "unit", "dense uses", "model error", "best plain", "live uses", "model error", "holding"]

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from telefill import plain
 from telefill.arrays import Bools, Floats, Ints
 from telefill.bundle import Outcome, Validation
 from telefill.filler import METHODS, MODEL, Filler
@@ -12,9 +11,15 @@ from telefill.graph import BAND_SHARE, BAND_STDS
 from telefill_ground.training.examples import Questions
 
 FEWEST_CELLS = 30
-# A narrower win is as likely to be luck, and falling back loses next to nothing.
-NEEDED_GAIN = 0.015
-# Where most errors are exactly zero, the quantile alone would claim that there are none.
+# Cells near in time err alike, so luck is judged between this many stretches of the flights.
+STRETCHES = 8
+# The model must win by this much, after taking off this many standard errors.
+NEEDED_GAIN, STANDARD_ERRORS = 0.01, 2.0
+# No kind of gap may be this much worse than with the plain method, whatever the others gain.
+LARGEST_LOSS = 0.1
+# The band is widened until it holds this much of every stretch and every kind of gap.
+LEAST_BAND_SHARE, FEWEST_CELLS_FOR_A_BAND = 0.85, 200
+# Where most errors are exactly zero, a quantile alone would claim that there are none.
 SMALLEST_STD_SCALE = 0.25
 
 
@@ -28,6 +33,7 @@ class _Scored(NamedTuple):
 def validate(filler: Filler, questions: Questions, *, fallback: bool) -> dict[str, Validation]:
     """`filler` must use its model on every channel. Channels with too few cells to judge are left out."""
     scored = _score(filler, questions)
+    stretch = (questions.place * STRETCHES).astype(int)
     validation = {}
     for column, name in enumerate(filler.schema.names):
         modes = [
@@ -39,6 +45,7 @@ def validate(filler: Filler, questions: Questions, *, fallback: bool) -> dict[st
                     scored.errors[:, cells, column],
                     scored.spreads[:, cells, column],
                     questions.pattern[cells],
+                    stretch[cells],
                     fallback,
                 )
                 for cells in modes
@@ -59,22 +66,50 @@ def _score(filler: Filler, questions: Questions) -> _Scored:
     return _Scored(*(np.concatenate(part, axis=-2) for part in zip(*parts, strict=True)))
 
 
-def _judge(errors: Floats, spreads: Floats, pattern: Ints, fallback: bool) -> Outcome:
+def _judge(errors: Floats, spreads: Floats, pattern: Ints, stretch: Ints, fallback: bool) -> Outcome:
     """`errors` and `spreads` are [METHODS, cells]."""
-    # Each kind of gap counts alike, however long its gaps are; the floor keeps an exact one from deciding alone.
-    by_pattern = np.stack([errors[:, pattern == each].mean(1) for each in np.unique(pattern)])
-    floor = 0.02 * by_pattern[:, plain.PCHIP].mean() + 1e-30
-    means = np.exp(np.log(by_pattern + floor).mean(0)) - floor
+    means = _geometric_mean(_by_pattern(errors, pattern))
     best_plain = int(means[:MODEL].argmin())
-    wins = means[MODEL] < (1 - NEEDED_GAIN) * means[best_plain]
-    method = MODEL if wins or not fallback else best_plain
+    method = MODEL if not fallback or _wins(errors[[best_plain, MODEL]], pattern, stretch) else best_plain
 
-    in_stds = errors[method] / np.maximum(spreads[method], 1e-30)
-    scale = float(np.clip(np.quantile(in_stds, BAND_SHARE) / BAND_STDS, SMALLEST_STD_SCALE, 1e3))
+    in_stds = errors[method] / np.maximum(BAND_STDS * spreads[method], 1e-30)
+    groups = [in_stds[labels == label] for labels in (pattern, stretch) for label in np.unique(labels)]
+    needed = [
+        np.quantile(group, LEAST_BAND_SHARE) for group in groups if len(group) >= FEWEST_CELLS_FOR_A_BAND
+    ]
+    scale = float(np.clip(max([np.quantile(in_stds, BAND_SHARE), *needed]), SMALLEST_STD_SCALE, 1e3))
     return Outcome(
         method=METHODS[method],
         std_scale=scale,
-        errors={name: max(float(mean), 0.0) for name, mean in zip(METHODS, means, strict=True)},
-        coverage=float((in_stds <= BAND_STDS * scale).mean()),
+        errors=dict(zip(METHODS, means.tolist(), strict=True)),
+        coverage=float((in_stds <= scale).mean()),
         cells=len(pattern),
     )
+
+
+def _wins(errors: Floats, pattern: Ints, stretch: Ints) -> bool:
+    """Whether the second row of `errors` is below the first by more than luck, by the jackknife."""
+
+    def log_ratio(cells: Bools) -> float:
+        rival, model = _geometric_mean(_by_pattern(errors[:, cells], pattern[cells])) + 1e-30
+        return float(np.log(model / rival))
+
+    stretches = np.unique(stretch)
+    rival, model = _by_pattern(errors, pattern).T
+    if len(stretches) < 2 or (model > (1 + LARGEST_LOSS) * rival).any():
+        return False
+    standard_error = np.std([log_ratio(stretch != each) for each in stretches]) * np.sqrt(len(stretches) - 1)
+    return bool(log_ratio(stretch >= 0) + STANDARD_ERRORS * standard_error < -NEEDED_GAIN)
+
+
+def _by_pattern(errors: Floats, pattern: Ints) -> Floats:
+    """[patterns, methods] mean errors. The floor keeps an exactly filled pattern from deciding alone."""
+    means = np.stack([errors[:, pattern == each].mean(1) for each in np.unique(pattern)])
+    floored: Floats = np.maximum(means, 0.05 * means.mean(0))
+    return floored
+
+
+def _geometric_mean(by_pattern: Floats) -> Floats:
+    """Each kind of gap counts alike, however long its gaps are."""
+    mean: Floats = by_pattern.prod(0) ** (1 / len(by_pattern))
+    return mean

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from telefill_ground.models.attention_gan.gap import Gap
+from telefill_ground.models.attention_gan.scaling import Scaled
 from telefill_ground.models.profile import Profile
 
 CONTEXT_STEPS = [*range(-26, -10, 2), *range(-10, 11), *range(12, 27, 2)]
 GUIDES = 6
 # Beyond this the cost would grow with the square of the channels, so the best correlated serve.
 MAX_SOURCES = 32
-_LARGEST_TERM = 300.0
+RIDGE = 1000.0
 
 
 def _filters(steps: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ class Coupling(nn.Module):
     filters: Tensor
     term_scale: Tensor
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, directions: int) -> None:
         super().__init__()
         usefulness = profile.correlation.abs().sum(0) + profile.continuous
         sources = usefulness.topk(min(MAX_SOURCES, profile.channels)).indices.sort().values
@@ -39,12 +39,13 @@ class Coupling(nn.Module):
         self.register_buffer("sources", sources)
         self.register_buffer("steps", steps)
         self.register_buffer("filters", _filters(steps))
-        terms = 9 * len(sources)
+        terms = 9 * len(sources) + directions
         self.register_buffer("term_scale", torch.ones(profile.channels, terms, 2 * GUIDES))
         self.weights = nn.Parameter(torch.randn(profile.channels, terms, 2 * GUIDES) * 0.3 / terms**0.5)
 
-    def terms(self, context: Tensor, level: Tensor, gap: Gap) -> Tensor:
-        """[channels, rows, terms] from context [rows, channels, instants] and level [rows, channels]."""
+    def terms(self, scaled: Scaled) -> Tensor:
+        """[channels, rows, terms]"""
+        gap, context, level = scaled.gap, scaled.context, scaled.level
         channels, sources, intervals = level.shape[1], len(self.sources), len(self.steps) - 1
         increments = (context[:, self.sources] @ self.filters).reshape(-1, 4 * sources, intervals)
         increments = increments.transpose(1, 2).contiguous()
@@ -59,18 +60,20 @@ class Coupling(nn.Module):
         weights = torch.stack([off_line, since_start], 2).reshape(-1, 2 * channels, intervals)
         moves = (weights @ increments).reshape(-1, channels, 8 * sources)
 
-        # With nothing ahead, a source's level acts for as long as the gap has lasted.
-        pushes = (start * (gap.bridged - 1))[..., None] * level[:, None, self.sources]
+        # With nothing ahead, a level (a velocity, a tilt) acts for as long as the gap has lasted.
+        pushes = (start * (gap.bridged - 1))[..., None] * torch.cat(
+            [level[:, self.sources], scaled.directions], 1
+        )[:, None]
         return torch.cat([moves, pushes], -1).transpose(0, 1)
 
-    def forward(self, context: Tensor, level: Tensor, gap: Gap) -> Tensor:
+    def forward(self, scaled: Scaled) -> Tensor:
         """[GUIDES, rows, channels] suggested departures from the straight line."""
-        guides = self.terms(context, level, gap) @ (self.weights * self.term_scale)
+        guides = self.terms(scaled) @ (self.weights * self.term_scale)
         when_bridged, when_live = guides.permute(2, 1, 0).chunk(2)
-        return when_bridged * gap.bridged + when_live * (1 - gap.bridged)
+        return when_bridged * scaled.gap.bridged + when_live * (1 - scaled.gap.bridged)
 
     @torch.no_grad()
-    def fit(self, terms: Tensor, bridged: Tensor, target: Tensor, counted: Tensor, ridge: float) -> None:
+    def fit(self, terms: Tensor, bridged: Tensor, target: Tensor, counted: Tensor) -> None:
         """Start each mode's first guide at the least-absolute-error fit, which descent is slow to find.
 
         `terms` is [channels, rows, terms]; the rest are [rows, channels].
@@ -82,17 +85,17 @@ class Coupling(nn.Module):
                     continue
                 y, size = target[rows, channel], target[rows, channel].abs().mean().clamp(min=0.1)
                 scale = 1 / x[rows].abs().mean(0).clamp(min=0.05)
-                solution = _least_absolute_fit(x[rows] * scale, y / size, ridge)
+                solution = _least_absolute_fit(x[rows] * scale, y / size)
                 self.term_scale[channel, :, first : first + GUIDES] = (scale * size)[:, None]
                 self.weights[channel, :, first] = solution
 
 
-def _least_absolute_fit(x: Tensor, y: Tensor, ridge: float) -> Tensor:
+def _least_absolute_fit(x: Tensor, y: Tensor) -> Tensor:
     residual = y
     leverage = 1 + x.abs().mean(1)
     for _ in range(4):
         weighted = x / (residual.abs() + 0.05 * leverage)[:, None]
-        penalty = ridge * torch.eye(x.shape[1], device=x.device)
+        penalty = RIDGE * torch.eye(x.shape[1], device=x.device)
         solution: Tensor = torch.linalg.solve(
             (weighted.T @ x + penalty).double(), (weighted.T @ y).double()
         ).float()

@@ -8,7 +8,8 @@ from torch import Tensor
 from telefill.samples import LAST, NEIGHBOURS, NEXT
 
 FLOOR = 0.02  # in units; keeps a flat signal's features finite
-FEATURES = 4 * NEIGHBOURS + 5
+SCALARS = 7  # the last features
+FEATURES = 4 * NEIGHBOURS - 1 + SCALARS
 CORRECTIONS = 2 * (NEIGHBOURS - 2) + 4
 PLAIN = 3
 
@@ -61,16 +62,8 @@ def describe(present: Tensor, time: Tensor, value: Tensor, anchor: Tensor) -> Ga
     repeats = present[1:] * present[:-1] / (1 + 1e3 * (value[1:] - value[:-1]).abs())
     age = torch.log(1 + time.abs()) * present
     shape = deviation / roughness
-    scalars = torch.stack(
-        [
-            bridged,
-            share,
-            rough,
-            torch.log(roughness) / 3,
-            torch.log(spread) / 3,
-            torch.log(width.clamp(min=0.1)),
-        ]
-    )
+    sizes = torch.stack([roughness, spread, width + 0.1, elapsed + 0.1]).log().clamp(max=9) / 2.5
+    scalars = torch.cat([torch.stack([bridged, share, rough]), sizes])
     features = torch.cat([distance / spread, shape, age - 1, repeats, scalars])
     envelope = (2 * torch.minimum(elapsed, time[NEXT] + live * 1e9)).clamp(0, 1)
     sequence = [distance / (1 + spread), age]

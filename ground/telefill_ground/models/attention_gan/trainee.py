@@ -5,6 +5,7 @@ has an output of its own, and cannot make the estimate worse.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from torch.nn import functional
 from telefill.graph import Noise
 from telefill_ground.models.attention_gan.coupling import CONTEXT_STEPS
 from telefill_ground.models.attention_gan.discriminator import Discriminator, gradient_penalty
-from telefill_ground.models.attention_gan.generator import Generator, X
+from telefill_ground.models.attention_gan.generator import Generator
 from telefill_ground.models.batch import Batch, batches
 from telefill_ground.models.layers import squash
 from telefill_ground.models.losses import Reconstruction
@@ -25,7 +26,8 @@ from telefill_ground.training.loop import Stage
 
 BATCH_ROWS, ROUND_ROWS = 256, 4096
 RUN_ROWS, RUNS_PER_BATCH = 16, 32
-ENOUGH_PASSES, FEWEST_STEPS = 150, 600
+ENOUGH_PASSES, FEWEST_STEPS = 200, 600
+LEARNING_RATE = 3e-3
 COUPLING_CELLS = 200_000
 GRADIENT_PENALTY_WEIGHT = 0.1
 
@@ -54,7 +56,7 @@ class AttentionGan(nn.Module):
         super().__init__()
         self.flights, self.device = flights, device
         self.context_us = np.array(CONTEXT_STEPS) * flights.step_us
-        profile = measure(flights, rng)
+        profile = measure(flights, self.context_us, rng)
         self.generator = Generator(profile)
         self.discriminator = Discriminator(profile)
         self.reconstruction = Reconstruction(profile)
@@ -62,26 +64,18 @@ class AttentionGan(nn.Module):
         self.to(device)
 
         estimator = self.generator.estimator
-        trunk = [
-            layer.weight
-            for layer in (
-                estimator.first,
-                estimator.second,
-                estimator.tell,
-                estimator.third,
-                estimator.fourth,
-            )
-        ]
+        trunk = [layer.weight for layer in estimator.trunk.modules() if isinstance(layer, nn.Linear)]
         coupling = [estimator.coupling.weights]
         rest = [
             each for each in estimator.parameters() if all(each is not other for other in trunk + coupling)
         ]
-        lr = X("LR", 3e-3)
-        groups = [{"params": coupling, "lr": lr / 5}, {"params": rest}]
+        groups: list[dict[str, Any]] = [{"params": coupling, "lr": LEARNING_RATE / 5}, {"params": rest}]
         self.estimate_optimizers = [
-            torch.optim.AdamW(groups, lr, betas=(0.9, 0.98), weight_decay=0.05, fused=device.type != "meta"),
+            torch.optim.AdamW(
+                groups, LEARNING_RATE, betas=(0.9, 0.98), weight_decay=0.05, fused=device.type != "meta"
+            ),
             # Orthogonalised updates reach the same error in fewer steps than AdamW's on these dense layers.
-            torch.optim.Muon(trunk, X("MUON", 6e-3), weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.Muon(trunk, 2 * LEARNING_RATE, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
         ]
         self.texture_optimizers = [
             torch.optim.Adam(self.discriminator.parameters(), 4e-3, betas=(0.5, 0.99)),
@@ -100,11 +94,11 @@ class AttentionGan(nn.Module):
         estimator = self.generator.estimator
         estimate = estimator(batch.inputs)
         loss: Tensor = self.reconstruction(
-            estimate.value, estimate.std, estimator.in_units(batch.truth), batch
+            estimate.value, estimate.std, estimator.scaling.in_units(batch.truth), batch
         )
         estimator.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(estimator.parameters(), 1.0, foreach=True)
+        nn.utils.clip_grad_norm_(estimator.parameters(), 1.0)
         for optimizer in self.estimate_optimizers:
             optimizer.step()
         return loss.detach()
@@ -115,7 +109,7 @@ class AttentionGan(nn.Module):
             estimate = estimator(batch.inputs)
             std = self.reconstruction.length(estimate.std) @ self.reconstruction.quantity.T + 1e-2
         hidden = _as_runs(batch.hidden)
-        real = _as_runs(squash((estimator.in_units(batch.truth) - estimate.value) / std)) * hidden
+        real = _as_runs(squash((estimator.scaling.in_units(batch.truth) - estimate.value) / std)) * hidden
         fake = _as_runs(squash(self.generator.texture(estimate, batch.inputs.noise) / std)) * hidden
         for_discriminator, for_texture = self.texture_optimizers
 
@@ -137,16 +131,14 @@ class AttentionGan(nn.Module):
         questions = self.flights.draw(rng, rows, pieces=rows // 32)
         (batch,) = batches(questions, self.context_us, rows, torch.device("cpu"))
         estimator = self.generator.estimator
-        gap, context, level = estimator.prepare(batch.inputs)
-        terms = estimator.coupling.terms(context, level, gap)
-        estimator.coupling.fit(
-            terms, gap.bridged, estimator.in_units(batch.truth) - gap.line, batch.hidden, X("RIDGE", 1000.0)
-        )
+        scaled = estimator.scaling(batch.inputs)
+        target = estimator.scaling.in_units(batch.truth) - scaled.gap.line
+        estimator.coupling.fit(estimator.coupling.terms(scaled), scaled.gap.bridged, target, batch.hidden)
 
 
 def _as_runs(cells: Tensor) -> Tensor:
     """[rows, channels] to [runs, channels, time]"""
-    return cells.unflatten(0, (-1, RUN_ROWS)).transpose(1, 2)
+    return cells.reshape(-1, RUN_ROWS, cells.shape[1]).transpose(1, 2)
 
 
 def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:

@@ -1,0 +1,149 @@
+"""Time the real `telefill run` process on Mosquitto, beside a bare paho relay of the same messages.
+
+Vehicles replay matrice test flights (20 channels), sending every channel on every other tick.
+Their ticks are spread over the period. Run bench/accuracy.py first, or give --model.
+"""
+
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from common import ROOT, TELEFILL, against, fleet_folder, markdown, parser
+from telefill import wire
+from telefill.config import Mqtt
+from telefill_edge.link import Broker, Link, Subscription
+from telefill_ground.demo.broker import HOST, free_port
+from telefill_ground.logs import find_logs, read_log
+
+WARM_UP_S, STRIDE = 12, 2
+# Vehicles, rate, and the targets that apply.
+SCENARIOS = [
+    (1, 10, {"core": 3, "p99": 5, "memory": 100, "ready": 1}),
+    (100, 5, {"row": 300, "memory": 100, "ready": 1}),
+    (1, 100, {}),
+    (500, 5, {}),
+]
+
+
+@contextmanager
+def started(command):
+    with subprocess.Popen([str(part) for part in command], stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def mosquitto(folder):
+    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program:
+        raise SystemExit("this benchmark needs Mosquitto")
+    port, settings = free_port(), folder / "mosquitto.conf"
+    folder.mkdir(parents=True, exist_ok=True)
+    settings.write_text(f"listener {port} {HOST}\nallow_anonymous true\nset_tcp_nodelay true\n")
+    with started([program, "-c", settings]):
+        yield Broker(HOST, port)
+
+
+def measure(broker, command, samples, vehicles, rate_hz, seconds):
+    rows, statuses, sent_at, round_trips = [0], [], {}, []
+
+    def receive(topic, payload):
+        if topic.startswith("telefill/"):
+            statuses.append(json.loads(payload))
+            return
+        rows[0] += 1
+        if topic == "drone/0/live" and (sent := sent_at.pop(json.loads(payload)["timestamp"], None)):
+            round_trips.append(time.monotonic() - sent)
+
+    link = Link(broker, Mqtt(), Subscription(["drone/+/live", "drone/+/dense", "telefill/#"], receive))
+    link.wait_until_ready(5)
+    launched = time.monotonic()
+    with started(command) as process:
+        while not statuses:
+            link.poll(0.1)
+            if process.poll():
+                raise SystemExit(f"{command} failed")
+        start, usage, before = time.monotonic(), psutil.Process(process.pid), None
+        for number in itertools.count():
+            tick, vehicle = STRIDE * (number // vehicles), number % vehicles
+            due = start + (tick + STRIDE * vehicle / vehicles) / rate_hz
+            while (wait := due - time.monotonic()) > 0:
+                link.poll(wait)
+            if before is None and due - start >= WARM_UP_S:
+                before = sum(usage.cpu_times()[:2]), rows[0], time.monotonic()
+                round_trips.clear()
+            if due - start >= WARM_UP_S + seconds:
+                break
+            if vehicle == 0:
+                sent_at[tick / rate_hz] = time.monotonic()
+            fields = samples[(997 * vehicle + tick) % len(samples)]
+            link.publish(f"drone/{vehicle}/sensors/all", wire.encode({"timestamp": tick / rate_hz, **fields}))
+        cpu_s, count, elapsed = np.subtract((sum(usage.cpu_times()[:2]), rows[0], time.monotonic()), before)
+        memory = usage.memory_info().rss / 1e6
+    link.close()
+    return {
+        "row": cpu_s / count * 1e6,
+        "core": cpu_s / elapsed * 100,
+        "p99": statuses[-1].get("lag_p99_ms"),
+        "trip": np.quantile(round_trips, 0.99) * 1e3,
+        "delivered": count / (2 * vehicles * rate_hz * elapsed) * 100,
+        "memory": memory,
+        "ready": start - launched,
+    }
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--model", type=Path, default=ROOT / "bench/out/test/matrice/model.tfm")
+    arguments.add_argument("--seconds", type=float, default=30)
+    args = arguments.parse_args()
+    tables = [read_log(path).table for path in find_logs([fleet_folder(args, "matrice") / "test"])]
+    samples = [
+        dict(zip(t.columns, row, strict=True))
+        for t in tables
+        for row in np.array([*t.columns.values()]).T.tolist()
+    ]
+
+    columns = {
+        "row": ("CPU per row, µs", 0),
+        "core": ("% of a core", 1),
+        "p99": ("p99 due to published, ms", 1),
+        "trip": ("p99 sample sent to live row received, ms", 1),
+        "delivered": ("% of rows received", 0),
+        "memory": ("MB", 0),
+        "ready": ("Ready, s", 2),
+    }
+    lines = []
+    for vehicles, rate_hz, targets in SCENARIOS:
+        for name in ("telefill", "relay"):
+            with mosquitto(args.out) as broker:
+                command = [*TELEFILL, "run", "--broker", broker, "--model", args.model, "--rate", rate_hz]
+                if name == "relay":
+                    command, targets = [sys.executable, ROOT / "bench/relay.py", broker.port, rate_hz], {}
+                figures = measure(broker, command, samples, vehicles, rate_hz, args.seconds)
+            cells = [
+                ""
+                if figures[key] is None
+                else against(figures[key], targets[key], digits)
+                if key in targets
+                else f"{figures[key]:.{digits}f}"
+                for key, (_, digits) in columns.items()
+            ]
+            lines.append([f"{vehicles} at {rate_hz} Hz", name, *cells])
+            print(*lines[-1], file=sys.stderr)
+    print(markdown(["Vehicles", "", *(label for label, _ in columns.values())], lines))
+
+
+if __name__ == "__main__":
+    main()

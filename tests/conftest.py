@@ -1,0 +1,80 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from helpers import REFERENCE, BrokerProcess, Listener, simulated_flights, telefill_command, write_csv
+from telefill import Model
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def flights():
+    return simulated_flights(7, 60)
+
+
+@pytest.fixture(scope="session")
+def flight(flights):
+    """A flight that the model has not seen."""
+    return flights[-1]
+
+
+@pytest.fixture(scope="session")
+def logs(flights, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("logs")
+    for number, table in enumerate(flights[:-1]):
+        write_csv(folder / f"flight{number}.csv", table)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model_path(logs, tmp_path_factory):
+    """Trained with no config, on channels of every kind."""
+    path = tmp_path_factory.mktemp("model") / "model.tfm"
+    assert telefill_command("train", logs, "-o", path, "--steps", 300, "--device", "cpu") == 0
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(model_path):
+    return Model(model_path)
+
+
+@pytest.fixture(params=["interpolation", "model"])
+def any_model(request):
+    """Every filler keeps the same contract."""
+    return request.getfixturevalue("model") if request.param == "model" else None
+
+
+@pytest.fixture
+def broker(tmp_path):
+    process = BrokerProcess(tmp_path)
+    process.start()
+    yield process
+    process.stop()
+
+
+@pytest.fixture
+def listener(broker):
+    client = Listener(broker.port)
+    yield client
+    client.close()
+
+
+@pytest.fixture(scope="session")
+def matrice():
+    folder = REFERENCE / "data" / "fleets" / "matrice"
+    if not folder.is_dir():
+        pytest.skip(f"the real flights are not in {folder}")
+    return folder

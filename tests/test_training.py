@@ -1,0 +1,160 @@
+"""Training repeats, resumes, validates honestly, and exports what it trained."""
+
+import signal
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import hide
+from telefill import Channel, Config, Model, Table, TelefillError, fill
+from telefill_ground.models.attention_gan.trainee import AttentionGan, build
+from telefill_ground.training import export, loop
+from telefill_ground.training.checkpoint import Checkpoint
+from telefill_ground.training.dataset import prepare
+from telefill_ground.training.pipeline import Options, train
+
+SMALL = Config(channels={"alt": Channel(), "vz": Channel(), "heading": Channel(tolerance=2)})
+
+
+def trained(flights, path, config=SMALL, **options):
+    tables = {str(number): table for number, table in enumerate(flights)}
+    return train(tables, path, config, Options(**{"steps": 40, "device": "cpu"} | options), started_s=0)
+
+
+def trainee(flights, device="cpu"):
+    dataset = prepare({"a": flights[0], "b": flights[1]}, Config())
+    return build(dataset.training, np.random.default_rng(0), torch.device(device), realistic=False)
+
+
+def test_a_seed_and_a_step_count_repeat_even_across_an_interrupt(flights, tmp_path, monkeypatch):
+    whole = trained(flights, tmp_path / "whole")
+    assert trained(flights, tmp_path / "other", seed=1).graph != whole.graph
+
+    step, steps = AttentionGan.estimate_step, []
+
+    def interrupted_step(self, batch):
+        steps.append(None)
+        if len(steps) == 20:
+            signal.raise_signal(signal.SIGINT)
+        return step(self, batch)
+
+    monkeypatch.setattr(AttentionGan, "estimate_step", interrupted_step)
+    with pytest.raises(KeyboardInterrupt):
+        trained(flights, tmp_path / "resumed")
+    assert not (tmp_path / "resumed").exists()
+    trained(flights, tmp_path / "resumed")
+    assert len(steps) == 40
+    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["other", "resumed", "whole"]
+    assert whole.manifest.channels["heading"].tolerance is None
+
+
+def test_a_checkpoint_of_another_run_or_a_damaged_one_is_not_resumed(tmp_path):
+    network, path = torch.nn.Linear(1, 1), tmp_path / "checkpoint"
+    Checkpoint(path, "first").save(network, [], loop.Position(round=3))
+    assert Checkpoint(path, "first").restore(network, []).round == 3
+    assert Checkpoint(path, "second").restore(network, []).round == 0
+    path.write_bytes(path.read_bytes()[:40])
+    assert Checkpoint(path, "first").restore(network, []).round == 0
+
+
+def test_the_time_allowed_is_shared_between_the_stages(tmp_path, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(loop.time, "monotonic", lambda: clock[0])
+
+    def one_second_step(_):
+        clock[0] += 1
+        return torch.zeros(())
+
+    stages = [
+        loop.Stage("stage", share, 1, 10**6, [], lambda _: iter(range(7)), one_second_step)
+        for share in (0.75, 0.25)
+    ]
+    position = loop.fit(
+        torch.nn.Linear(1, 1), stages, loop.Budget(60, None), 0, Checkpoint(tmp_path / "c", "")
+    )
+    assert position.steps[:2] == [45, 15]
+
+
+def test_every_part_of_the_generator_and_the_discriminator_learns(flights):
+    gan = trainee(flights)
+    for stage in gan.stages:
+        for batch in list(stage.batches(np.random.default_rng(0)))[:3]:
+            assert torch.isfinite(stage.step(batch))
+    idle = [
+        name
+        for name, weights in gan.networks.named_parameters()
+        if weights.grad is None or not weights.grad.any()
+    ]
+    assert not idle
+
+
+def test_a_step_keeps_every_tensor_on_its_device(flights):
+    """The meta device computes nothing, but refuses a stray CPU tensor just as CUDA would."""
+    for stage in trainee(flights, "meta").stages:
+        assert stage.step(next(stage.batches(np.random.default_rng(0)))).device.type == "meta"
+
+
+def test_the_export_check_catches_a_different_graph(flights, model):
+    gan = trainee(flights)
+    with pytest.raises(TelefillError, match="differs"):
+        export.check(gan.graph.eval(), model, next(gan.stages[0].batches(np.random.default_rng(0))))
+
+
+def test_whole_flights_are_set_aside_and_a_copy_cannot_leak(flights):
+    dataset = prepare({str(number): table for number, table in enumerate(flights * 2)}, SMALL)
+    assert dataset.set_aside == "2 of 7 flights"
+    assert (
+        len({track.values.tobytes() for track in [*dataset.training.tracks, *dataset.validation.tracks]}) == 7
+    )
+
+
+def test_one_flight_is_validated_on_time_blocks(flight):
+    dataset = prepare({"only": flight}, SMALL)
+    training, validation = (
+        np.concatenate([t.time_us for t in each.tracks]) for each in (dataset.training, dataset.validation)
+    )
+    assert (len(training), len(validation), len(np.union1d(training, validation))) == (480, 120, 600)
+
+
+def test_where_the_model_cannot_win_a_plain_method_is_used(flights, tmp_path):
+    tables = [
+        Table(t.time_s, {"alt": t.columns["alt"], "clock": t.time_s, "stuck": t.time_s * 0 + 7})
+        for t in flights
+    ]
+    validation = trained(tables, tmp_path / "m", Config()).manifest.validation
+    assert validation["clock"].bridged.method != "model"
+    assert validation["stuck"].live.method == "hold"
+    out = fill([0, 0.1, 0.2], {"stuck": [7, None, 7]}, model=tmp_path / "m")
+    assert out.columns["stuck"].tolist() == [7, 7, 7]
+
+    forced = trained(tables, tmp_path / "m", Config(), fallback=False).manifest.validation
+    assert {outcome.method for each in forced.values() for outcome in (each.live, each.bridged)} == {"model"}
+
+
+def test_logs_with_mixed_rates_and_a_single_channel_train(flights, tmp_path):
+    rows = np.arange(600)
+    mixed = [
+        hide(table, lambda name: rows % {"alt": 5, "vz": 2}.get(name, 1) == (name == "vz"))
+        for table in flights
+    ]
+    assert trained(mixed, tmp_path / "mixed").manifest.validation.keys() == SMALL.channels.keys()
+    trained(flights[:1], tmp_path / "single", Config(channels={"alt": Channel()}))
+    assert fill([0, 0.1, 0.2], {"alt": [1, None, 2]}, model=Model(tmp_path / "single")).columns["alt"][
+        1
+    ] == pytest.approx(1.5, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "config", "complaint"),
+    [
+        (40, Config(), "at least 100 rows"),
+        (600, Config(channels={"depth": Channel()}), "channels.depth"),
+        (600, Config(channels={"mode": Channel()}), "nothing to learn"),
+        (600, Config(channels={"alt": Channel(), "mode": Channel(kind="linear")}), "holds text"),
+    ],
+)
+def test_logs_that_cannot_be_learned_from_are_refused(flight, rows, config, complaint):
+    with pytest.raises(TelefillError, match=complaint):
+        prepare({"a": flight.take(np.arange(rows))}, config)
