@@ -90,6 +90,7 @@ class Link:
         self.problem: str | None = None
         self._settings = settings
         self._subscription = subscription
+        self._lasts = will is not None or subscription is not None  # so it reports problems as it goes
         self._outbox: deque[tuple[str, bytes]] = deque()
         self._outbox_bytes = 0
         self._last_sent: mqtt.MQTTMessageInfo | None = None
@@ -134,16 +135,22 @@ class Link:
         if self.ready and not self._client.want_write():
             self._last_sent = self._client.publish(topic, payload, qos=1, retain=True)
 
-    def poll(self, timeout_s: float) -> None:
-        """Do the network's work, waiting up to `timeout_s` for some to arrive."""
+    @property
+    def descriptors(self) -> list[int]:
+        """What another link's `poll` should wake on, so that one thread can serve both."""
+        connection = self._client.socket()
+        return [connection.fileno()] if connection else []
+
+    def poll(self, timeout_s: float, wake_on: Sequence[int] = ()) -> None:
+        """Do the network's work, waiting up to `timeout_s` for some, or for input on `wake_on`."""
         client = self._client
         connection = client.socket()
         if connection is None:
-            self._reconnect(timeout_s)
+            self._reconnect(timeout_s, wake_on)
             return
         writers = [connection] if client.want_write() else []
-        readable, writable, _ = select.select([connection], writers, [], max(timeout_s, 0))
-        if readable:
+        readable, writable, _ = select.select([connection, *wake_on], writers, [], max(timeout_s, 0))
+        if connection in readable:
             self._read()
         if writable:
             client.loop_write()
@@ -200,7 +207,7 @@ class Link:
     def _take_oldest(self) -> None:
         self._outbox_bytes -= len(self._outbox.popleft()[1]) + _BYTES_PER_QUEUED_MESSAGE
 
-    def _reconnect(self, timeout_s: float) -> None:
+    def _reconnect(self, timeout_s: float, wake_on: Sequence[int]) -> None:
         if self._was_open:
             self._was_open = self.ready = False
             closed = f"it closed the connection at once; does it accept MQTT {self._settings.version}?"
@@ -213,7 +220,7 @@ class Link:
             )
         wait_s = self._retry_at_s - time.monotonic()
         if wait_s > 0:
-            time.sleep(max(min(wait_s, timeout_s), 0))
+            select.select(wake_on, [], [], max(min(wait_s, timeout_s), 0))
             return
         properties = None
         if self._settings.version == "5":
@@ -228,7 +235,7 @@ class Link:
         self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
 
     def _report(self, problem: str) -> None:
-        if problem != self.problem and self._subscription:
+        if problem != self.problem and self._lasts:
             log.warning("%s: %s (trying again)", self.broker, problem)
         self.problem = problem
 

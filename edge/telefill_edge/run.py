@@ -3,7 +3,6 @@
 import argparse
 import logging
 import os
-import signal
 
 from telefill import cli
 
@@ -25,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="of the dense stream (default: 2 x max_silence_s + 0.5)",
     )
-    parser.add_argument("--node", help="this process's name in the status topic (default: the host's)")
+    cli.add_node_argument(parser)
     parser.add_argument(
         "--provider",
         choices=["cpu", "cuda", "tensorrt"],
@@ -40,8 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     # numpy's products here are tiny, and its thread pool would only cost memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    import socket
-
     from telefill import Model, Stream, load_config
     from telefill_edge.link import Broker
     from telefill_edge.runtime import Runtime
@@ -57,7 +54,7 @@ def main(args: argparse.Namespace) -> None:
         realistic=args.realistic,
         seed=args.seed,
     )
-    runtime = Runtime(stream, broker, config.mqtt.node or socket.gethostname())
+    runtime = Runtime(stream, broker)
 
     if model is None:
         log.info("no --model: filling by interpolation")
@@ -69,6 +66,4 @@ def main(args: argparse.Namespace) -> None:
             args.provider,
             model.provider,
         )
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, lambda *_: runtime.stop())
     runtime.run()

@@ -32,6 +32,18 @@ def add_broker_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--qos", type=int, choices=[0, 1], help="(default: 0)")
 
 
+def add_node_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--node", help="this machine's name in the status topic (default: the host's)")
+
+
+def add_raw_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--raw",
+        action="store_true",
+        help="publish to the raw topics, for `telefill sample` on the same broker",
+    )
+
+
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, help="a bundle from `telefill train`; without one, PCHIP")
     parser.add_argument(

@@ -25,49 +25,57 @@ def check_name(what: str, name: str) -> str:
 
 class Topics(msgspec.Struct, frozen=True, kw_only=True):
     sensors: str = "drone/{vehicle}/sensors/#"
+    raw: str = "drone/{vehicle}/raw/#"
     live: str = "drone/{vehicle}/live"
     dense: str = "drone/{vehicle}/dense"
+    rate: str = "drone/{vehicle}/rate"
     status: str = "telefill/{node}/status"
 
     def __post_init__(self) -> None:
-        for key in ("sensors", "live", "dense"):
+        for key in ("sensors", "raw", "live", "dense", "rate"):
             if getattr(self, key).split("/").count(VEHICLE) != 1:
                 raise TelefillError(f"topics.{key} needs {VEHICLE} once, as a whole level")
-        levels = self.sensors.split("/")
-        if "#" in levels[:-1] or any(len(level) > 1 and set(level) & set("+#") for level in levels):
-            raise TelefillError("topics.sensors: '+' must be a whole level, and '#' the whole last one")
-        if self.sensors.startswith("$share/"):
-            raise TelefillError("topics.sensors: a shared subscription would split a vehicle's samples")
-        for key in ("live", "dense", "status"):
+        for key in ("sensors", "raw"):
+            _check_filter(key, getattr(self, key))
+        for key in ("live", "dense", "rate", "status"):
             topic = getattr(self, key)
             if not topic or set(topic) & set("+#\0"):
                 raise TelefillError(f"topics.{key} is published to, so it cannot be empty or hold '+' or '#'")
-            if _can_match(self.sensor_filter, topic):
+            if can_match(self.sensors, topic):
                 raise TelefillError(
                     f"topics.sensors matches topics.{key}: telefill would fill its own output"
                 )
-        if self.live == self.dense:
-            raise TelefillError("topics.live and topics.dense must differ")
+        if len({self.live, self.dense, self.rate}) < 3:
+            raise TelefillError("topics.live, topics.dense and topics.rate must differ")
 
-    @property
-    def sensor_filter(self) -> str:
-        return self.sensors.replace(VEHICLE, "+")
-
-    @property
-    def vehicle_level(self) -> int:
-        return self.sensors.split("/").index(VEHICLE)
-
-    def sensor_topic(self, vehicle: str, sensor: str) -> str:
-        """A topic that `sensor_filter` matches, for publishing as a sensor would."""
+    def sensor_topic(self, vehicle: str, sensor: str, *, raw: bool = False) -> str:
+        """A topic for publishing as a sensor would, to `run` or (raw) to `sample`."""
         names = {VEHICLE: vehicle, "+": sensor, "#": sensor}
-        return "/".join(names.get(level, level) for level in self.sensors.split("/"))
+        return "/".join(names.get(level, level) for level in (self.raw if raw else self.sensors).split("/"))
 
 
-def _can_match(topic_filter: str, template: str) -> bool:
-    wanted, levels = topic_filter.split("/"), template.split("/")
+def as_filter(template: str) -> str:
+    return template.replace(VEHICLE, "+")
+
+
+def vehicle_level(template: str) -> int:
+    return template.split("/").index(VEHICLE)
+
+
+def can_match(listened: str, published: str) -> bool:
+    """Whether a subscription to the first template could hear a topic made from the second."""
+    wanted, levels = as_filter(listened).split("/"), published.split("/")
     if wanted[-1] == "#":
         wanted, levels = wanted[:-1], levels[: len(wanted) - 1]
     return len(wanted) == len(levels) and all(
         want in ("+", level) or VEHICLE in level or NODE in level
         for want, level in zip(wanted, levels, strict=True)
     )
+
+
+def _check_filter(key: str, template: str) -> None:
+    levels = template.split("/")
+    if "#" in levels[:-1] or any(len(level) > 1 and set(level) & set("+#") for level in levels):
+        raise TelefillError(f"topics.{key}: '+' must be a whole level, and '#' the whole last one")
+    if template.startswith("$share/"):
+        raise TelefillError(f"topics.{key}: a shared subscription would split a vehicle's samples")
