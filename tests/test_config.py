@@ -24,7 +24,7 @@ def test_a_config_saved_on_windows_reads_the_same(tmp_path):
     path.write_bytes(EXAMPLE.replace("\n", "\r\n").encode("utf-8-sig"))
     config = load_config(path)
     assert config.channels["heading"] == Channel(sensor="attitude", kind="angle", unit="deg", tolerance=2)
-    assert (config.rate_hz, config.stream_delay_s, config.gap_limit_s(5), config.gap_limit_s(1)) == (
+    assert (config.rate_hz, config.stream_delay_s(), config.gap_limit_s(5), config.gap_limit_s(1)) == (
         5,
         4.5,
         6,

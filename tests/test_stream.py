@@ -13,7 +13,9 @@ from telefill import Channel, Config, Stream, TelefillError, fill, wire
 from telefill import stream as stream_module
 from telefill.config import Mqtt
 
-CONFIG = Config(rate_hz=10, channels={"alt": Channel(), "vx": Channel(), "mode": Channel(kind="discrete")})
+CONFIG = Config(
+    rate_hz=10, channels={"alt": Channel(kind="linear"), "vx": Channel(), "mode": Channel(kind="discrete")}
+)
 
 
 def run_until(stream, end_s):
@@ -33,7 +35,9 @@ def test_rows_keep_their_pace_through_a_silence_and_stop_at_the_gap_limit():
         mine = [(now_s, row.fields["timestamp"]) for now_s, row in rows if row.stream == name]
         assert [stamp for _, stamp in mine] == [tick / 10 for tick in range(5000, 5061)]
         assert all(0 < now_s - (stamp - 480 + delay_s) <= 0.0501 for now_s, stamp in mine)
-    assert rows[-1][1].fields == {"timestamp": 506.0, "alt": 3.0, "alt_filled": 1, "alt_std": 0.0}
+    last = rows[-1][1].fields
+    assert last.pop("alt_std") > 1
+    assert last == {"timestamp": 506.0, "alt": 3.0, "alt_filled": 1}
 
 
 def test_live_waits_for_all_sensors_of_its_tick_but_no_longer():

@@ -40,7 +40,9 @@ class Daemon(ABC):
         self._stopping = False
         self._subscription = subscription
         will = wire.encode({"version": STATUS_VERSION, "node": self.node, "online": 0})
-        self.link = Link(broker, config.mqtt, subscription, will=(self._status_topic, will))
+        self.link = Link(
+            broker, config.mqtt, subscription, will=(self._status_topic, will), reports_problems=True
+        )
 
     @abstractmethod
     def step(self, longest_wait_s: float) -> None:
@@ -77,8 +79,7 @@ class Daemon(ABC):
             self._publish_status(online=False)
             if link.drain(FLUSH_TIMEOUT_S):
                 link.close()
-        if undelivered := link.dropped + link.backlog:
-            log.warning("%d messages were not delivered to %s", undelivered, link.broker)
+        link.report_undelivered()
 
     def refuse(self, topic: str, error: TelefillError) -> None:
         """Say in the status, and now and then in the log, why a message was dropped."""

@@ -43,9 +43,9 @@ class Broker:
     password: str | None = field(default=None, repr=False)
 
     @classmethod
-    def from_url(cls, url: str) -> "Broker":
+    def from_url(cls, url: str, option: str = "--broker") -> "Broker":
         # The URL may hold a password, so no message repeats it.
-        problem = "--broker must look like mqtt://HOST:PORT"
+        problem = f"{option} must look like mqtt://HOST:PORT"
         try:
             parts = urlsplit(url if "://" in url else f"mqtt://{url}")
             port = DEFAULT_PORT if parts.port is None else parts.port
@@ -82,6 +82,8 @@ class Link:
         settings: Mqtt,
         subscription: Subscription | None = None,
         will: tuple[str, bytes] | None = None,
+        *,
+        reports_problems: bool = False,
     ) -> None:
         self.broker = broker
         self.ready = False  # connected, and subscribed if there is a subscription
@@ -90,7 +92,7 @@ class Link:
         self.problem: str | None = None
         self._settings = settings
         self._subscription = subscription
-        self._lasts = will is not None or subscription is not None  # so it reports problems as it goes
+        self._reports_problems = reports_problems
         self._outbox: deque[tuple[str, bytes]] = deque()
         self._outbox_bytes = 0
         self._last_sent: mqtt.MQTTMessageInfo | None = None
@@ -169,6 +171,10 @@ class Link:
         """Wait until everything published has left. False if time ran out."""
         return self._poll_until(self._drained, timeout_s)
 
+    def report_undelivered(self) -> None:
+        if undelivered := self.dropped + self.backlog:
+            log.warning("%d messages were not delivered to %s", undelivered, self.broker)
+
     def close(self) -> None:
         self._client.disconnect()
 
@@ -235,7 +241,7 @@ class Link:
         self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
 
     def _report(self, problem: str) -> None:
-        if problem != self.problem and self._lasts:
+        if problem != self.problem and self._reports_problems:
             log.warning("%s: %s (trying again)", self.broker, problem)
         self.problem = problem
 

@@ -66,7 +66,7 @@ class Runtime(Daemon):
             "filling_with": "model" if model and not stream.health.error else "interpolation",
             "model_error": stream.health.error,
             "rate_hz": stream.rate_hz,
-            "delay_s": stream.config.stream_delay_s,
+            "delay_s": stream.config.stream_delay_s(),
             "channels": len(stream.channels.schema),
             "vehicles": len(stream.vehicles),
             "lag_p50_ms": round(float(lags_ms[len(lags_ms) // 2]), 3),

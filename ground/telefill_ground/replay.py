@@ -1,11 +1,15 @@
 """Publishing a table as a vehicle's sensors would."""
 
+import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from telefill import wire
+from telefill.advice import AdvisedRates
 from telefill.channels import TIME_KEY, Schema
 from telefill.errors import TelefillError
+from telefill.sampling.marks import MARKS_KEY
 from telefill.table import Table, has_value
 from telefill.topics import Topics, as_level
 from telefill_edge.link import Link
@@ -14,12 +18,21 @@ from telefill_edge.link import Link
 LONGEST_PAUSE_S, LONGEST_DISORDER_S = 300.0, 10.0
 CONNECT_TIMEOUT_S, STALL_TIMEOUT_S = 5.0, 30.0
 
+log = logging.getLogger(__name__)
 
-def messages(table: Table, schema: Schema) -> Iterator[tuple[float, str, wire.Fields]]:
-    """Each row as one message per sensor, with the seconds from the start at which it is sent."""
+
+class Message(NamedTuple):
+    elapsed_s: float  # from the start
+    sensor: str
+    fields: wire.Fields
+
+
+def messages(table: Table, schema: Schema) -> Iterator[Message]:
+    """Each row as one message per sensor. A thinned row stays whole, as its marks are for all of it."""
     if TIME_KEY in table.columns:
         raise TelefillError(f"a channel cannot be named '{TIME_KEY}': that key carries the time")
-    sensors = [as_level(str(schema.channels[name].sensor)) for name in table.columns]
+    thinned = MARKS_KEY in table.columns
+    sensors = ["sampled" if thinned else str(schema.channels[name].sensor) for name in table.columns]
     elapsed_s, newest_s = 0.0, float(table.time_s[0])
     for start in range(0, len(table.time_s), 1024):
         block = slice(start, start + 1024)
@@ -36,22 +49,42 @@ def messages(table: Table, schema: Schema) -> Iterator[tuple[float, str, wire.Fi
                 if present:
                     by_sensor.setdefault(sensor, {TIME_KEY: time_s})[name] = value
             for sensor, fields in by_sensor.items():
-                yield elapsed_s, sensor, fields
+                yield Message(elapsed_s, sensor, fields)
 
 
-def replay(table: Table, schema: Schema, link: Link, topics: Topics, vehicle: str, speed: float) -> int:
-    """Send the table at `speed` times real time, and return how many messages that took."""
-    link.wait_until_ready(CONNECT_TIMEOUT_S)
-    started_s, count = time.monotonic(), 0
-    for elapsed_s, sensor, fields in messages(table, schema):
-        while (wait_s := started_s + elapsed_s / speed - time.monotonic()) > 0:
-            link.poll(min(wait_s, 1.0))
-        link.publish(topics.sensor_topic(vehicle, sensor), wire.encode(fields))
-        count += 1
-        if link.backlog:  # a log can wait for the broker, so nothing need be dropped
-            _drain(link)
-    _drain(link)
-    return count
+class Player:
+    """One vehicle. Advice that is handed to `advise` is obeyed, and expires on the log's clock."""
+
+    def __init__(self, topics: Topics, vehicle: str, *, speed: float, raw: bool = False) -> None:
+        self.sent = self.skipped = 0
+        self._topics, self._vehicle, self._speed, self._raw = topics, vehicle, speed, raw
+        self._advised = AdvisedRates()
+        self._elapsed_s = 0.0
+
+    def advise(self, _topic: str, payload: bytes) -> None:
+        try:
+            self._advised.receive(payload, self._elapsed_s)
+        except TelefillError as error:
+            log.warning("ignoring advice: %s", error)
+
+    def play(self, script: Iterable[Message], link: Link) -> None:
+        link.wait_until_ready(CONNECT_TIMEOUT_S)
+        started_s = time.monotonic()
+        for elapsed_s, sensor, fields in script:
+            if elapsed_s > self._elapsed_s:
+                link.poll(0)  # a replay that has fallen behind must still hear advice
+            while (wait_s := started_s + elapsed_s / self._speed - time.monotonic()) > 0:
+                link.poll(min(wait_s, 1.0))
+            self._elapsed_s = elapsed_s
+            if not self._advised.is_due(sensor, elapsed_s):
+                self.skipped += 1
+                continue
+            topic = self._topics.sensor_topic(self._vehicle, as_level(sensor), raw=self._raw)
+            link.publish(topic, wire.encode(fields))
+            self.sent += 1
+            if link.backlog:  # a log can wait for the broker, so nothing need be dropped
+                _drain(link)
+        _drain(link)
 
 
 def _drain(link: Link) -> None:

@@ -8,26 +8,44 @@ from typing import TYPE_CHECKING, Any
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
+    from telefill.advice import AdvisedRates
     from telefill.channels import Channel
     from telefill.config import Config, load_config
     from telefill.errors import TelefillError
     from telefill.model import Model
     from telefill.offline import fill
+    from telefill.sampling.sampler import Sampler
+    from telefill.sampling.thinning import thin
     from telefill.stream import Stream
     from telefill.table import Table
 
-__all__ = ["Channel", "Config", "Model", "Stream", "Table", "TelefillError", "fill", "load_config"]
+__all__ = [
+    "AdvisedRates",
+    "Channel",
+    "Config",
+    "Model",
+    "Sampler",
+    "Stream",
+    "Table",
+    "TelefillError",
+    "fill",
+    "load_config",
+    "thin",
+]
 
 # Loaded on first use, so that `telefill --help` does not wait for numpy.
 _MODULES = {
+    "AdvisedRates": "advice",
     "Channel": "channels",
     "Config": "config",
     "Model": "model",
+    "Sampler": "sampling.sampler",
     "Stream": "stream",
     "Table": "table",
     "TelefillError": "errors",
     "fill": "offline",
     "load_config": "config",
+    "thin": "sampling.thinning",
 }
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from telefill.config import MAX_RATE_HZ, MAX_WAIT_S, MIN_RATE_HZ
 from telefill.errors import TelefillError
-from telefill.wire import MAX_PAYLOAD_BYTES
+from telefill.wire import check_size
 
 ADVICE_VERSION = 1
 
@@ -27,6 +27,7 @@ class AdvisedRates:
     def __init__(self) -> None:
         self.expires_s = -math.inf
         self._rates_hz: dict[str, float] = {}
+        self._asked: dict[str, tuple[float, float]] = {}  # when, and the share of a sample then owed
 
     def receive(self, message: Advice | bytes, now_s: float) -> None:
         """Take a message from the rate topic. A bad one raises TelefillError and changes nothing."""
@@ -37,10 +38,19 @@ class AdvisedRates:
         """Each advised sensor's rate in Hz; none once the advice has expired."""
         return self._rates_hz if now_s < self.expires_s else {}
 
+    def is_due(self, sensor: str, now_s: float) -> bool:
+        """Ask each time that the sensor would usually be read, and skip the reading if this is False."""
+        rate_hz = self.in_force(now_s).get(sensor)
+        asked_s, owed = self._asked.get(sensor, (-math.inf, 0.0))
+        earned = (now_s - asked_s) * rate_hz if rate_hz else math.inf
+        # Due if this is the nearest chance to the moment when a whole sample is owed.
+        due = owed + 1.5 * earned >= 1
+        self._asked[sensor] = (now_s, min(owed + earned - 1, 0.5) if due else owed + earned)
+        return due
+
 
 def _decode(payload: bytes) -> Advice:
-    if len(payload) > MAX_PAYLOAD_BYTES:
-        raise TelefillError(f"over the limit of {MAX_PAYLOAD_BYTES} bytes")
+    check_size(payload)
     try:
         advice = msgspec.json.decode(payload, type=Advice)
     except (ValueError, RecursionError) as error:

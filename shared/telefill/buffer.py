@@ -8,7 +8,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from telefill.channels import Schema
-from telefill.samples import BEFORE, Track
+from telefill.samples import BEFORE, MARK_SIZE, Track
+from telefill.sampling.bounded import Mark
 from telefill.wire import Value
 
 
@@ -21,6 +22,7 @@ class Buffer:
         self.labels: dict[float, Value] = {}  # what the numbers in discrete cells stand for
         self._cells = array("d")
         self._blank = array("d", [math.nan] * width)
+        self._marks = array("d")  # empty until a sampler's sample comes
         self._labels_made = 0
         self._rows_after_trim = 0
 
@@ -28,7 +30,12 @@ class Buffer:
         return len(self.times_us)
 
     def add(
-        self, time_us: int, columns: Sequence[int], values: Sequence[Value], discrete: Collection[int]
+        self,
+        time_us: int,
+        columns: Sequence[int],
+        values: Sequence[Value],
+        marks: Sequence[Mark] | None,
+        discrete: Collection[int],
     ) -> bool:
         """Store a sample. False if it repeats a time that a channel already has: the first one stays."""
         times, cells = self.times_us, self._cells
@@ -37,43 +44,74 @@ class Buffer:
         if row == len(times) or times[row] != time_us:
             times.insert(row, time_us)
             cells[start:start] = self._blank
+            if self._marks:
+                self._marks[start * MARK_SIZE : start * MARK_SIZE] = array("d", [0.0]) * (
+                    self.width * MARK_SIZE
+                )
+        if marks:
+            if not self._marks:
+                self._marks = array("d", bytes(len(cells) * MARK_SIZE * cells.itemsize))
+            for column, mark in zip(columns, marks, strict=True):
+                if math.isnan(cells[start + column]):
+                    self._marks[(start + column) * MARK_SIZE : (start + column + 1) * MARK_SIZE] = array(
+                        "d", mark
+                    )
         fresh = True
         for column, value in zip(columns, values, strict=True):
             if cells[start + column] == cells[start + column]:
                 fresh = False
             elif column in discrete:
-                self._labels_made += 1
-                self.labels[self._labels_made] = value
-                cells[start + column] = self._labels_made
-            else:
-                cells[start + column] = value  # type: ignore[assignment]  # only discrete values are text
+                cells[start + column] = self._label(value)
+            elif not isinstance(value, str):  # text may have waited while its channel turned out numeric
+                cells[start + column] = value
         return fresh
 
     def newest_row_is_complete(self) -> bool:
         return not math.isnan(sum(self._cells[-self.width :]))
 
     def track(self) -> Track:
-        return Track(np.array(self.times_us), np.array(self._cells).reshape(-1, self.width))
+        marks = np.array(self._marks).reshape(-1, self.width, MARK_SIZE) if self._marks else None
+        return Track(np.array(self.times_us), np.array(self._cells).reshape(-1, self.width), marks)
 
-    def widen(self, width: int) -> None:
-        """Make room for channels that were added to the schema."""
-        cells = np.pad(self.track().values, ((0, 0), (0, width - self.width)), constant_values=np.nan)
-        self.width, self._cells = width, array("d", cells.tobytes())
-        self._blank = array("d", [math.nan] * width)
+    def adapt(self, before: Schema, schema: Schema) -> None:
+        """Make room for channels that were added, and convert those whose guessed kind was wrong."""
+        times_us, values, marks = self.track()
+        for column in np.flatnonzero(before.discrete != schema.discrete[: self.width]):
+            convert = self._label if schema.discrete[column] else self._number
+            values[:, column] = [
+                cell if math.isnan(cell) else convert(cell) for cell in values[:, column].tolist()
+            ]
+        padding = [(0, 0), (0, len(schema) - self.width)]
+        marks = None if marks is None else np.pad(marks, [*padding, (0, 0)])
+        self._set(Track(times_us, np.pad(values, padding, constant_values=np.nan), marks))
+        self.width, self._blank = len(schema), array("d", [math.nan] * len(schema))
 
     def has_grown(self) -> bool:
         return len(self.times_us) > 1.3 * self._rows_after_trim + 8
 
     def trim(self, before_us: int, schema: Schema) -> None:
         """Forget older rows, except each channel's last few samples: later rows still use those."""
-        times_us, values = self.track()
+        times_us, values, marks = self.track()
         old = bisect_left(self.times_us, before_us)
         sampled = ~np.isnan(schema.usable(values[:old]))[::-1]
         kept = np.ones(len(times_us), bool)
         kept[:old] = np.flip((sampled & (sampled.cumsum(0) <= BEFORE)).any(1))
         kept[-1] = True
-        self.times_us, self._cells = array("q", times_us[kept].tobytes()), array("d", values[kept].tobytes())
+        self._set(Track(times_us[kept], values[kept], None if marks is None else marks[kept]))
         self._rows_after_trim = len(self.times_us)
         if self.labels:
             in_use = set(values[kept][:, schema.discrete].ravel().tolist())
             self.labels = {number: label for number, label in self.labels.items() if number in in_use}
+
+    def _set(self, track: Track) -> None:
+        self.times_us, self._cells = array("q", track.time_us.tobytes()), array("d", track.values.tobytes())
+        self._marks = array("d", b"" if track.marks is None else track.marks.tobytes())
+
+    def _number(self, label: float) -> float:
+        value = self.labels[label]
+        return math.nan if isinstance(value, str) else value
+
+    def _label(self, value: Value) -> int:
+        self._labels_made += 1
+        self.labels[self._labels_made] = value
+        return self._labels_made

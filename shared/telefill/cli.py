@@ -26,6 +26,12 @@ def add_config_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="TOML settings; guessed without one")
 
 
+def add_tolerances_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", type=Path, required=True, metavar="FILE", help="TOML settings, with tolerances"
+    )
+
+
 def add_broker_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--broker", required=True, metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT]")
     parser.add_argument("--mqtt-version", choices=["3.1.1", "5"], help="(default: 3.1.1)")

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import msgspec
 import tomli
 
+from telefill.arrays import US_PER_S
 from telefill.channels import Channel, KindName
 from telefill.errors import TelefillError, suggestion
 from telefill.topics import Topics
@@ -19,12 +21,55 @@ MAX_WAIT_S = 3600.0
 LINK_MARGIN_S = 0.5
 MAX_GAP_TICKS = 30
 
+Format = Literal["frame", "json"]
+
+
+def _check_range(name: str, value: float | None, lowest: float, highest: float) -> None:
+    if not isinstance(value, Real | None):
+        raise TelefillError(f"{name} must be a number, not {value!r}")
+    if value is not None and not lowest <= value <= highest:
+        raise TelefillError(f"{name} must be between {lowest:g} and {highest:g}, not {value:g}")
+
 
 class Mqtt(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal["3.1.1", "5"] = "3.1.1"
     qos: Literal[0, 1] = 0
     node: str | None = None
     max_vehicles: Annotated[int, msgspec.Meta(ge=1)] = 1000
+
+
+class Sampling(msgspec.Struct, frozen=True, kw_only=True):
+    format: Format = "frame"
+    bytes_per_s: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in get_args(Format):
+            raise TelefillError(f"sampler.format must be 'frame' or 'json', not {self.format!r}")
+        _check_range("sampler.bytes_per_s (--bytes-per-s)", self.bytes_per_s, 0.001, 1e9)
+
+
+class Limits(msgspec.Struct, frozen=True, kw_only=True):
+    min_rate_hz: float | None = None
+    max_rate_hz: float | None = None
+
+    def __post_init__(self) -> None:
+        _check_range("min_rate_hz", self.min_rate_hz, MIN_RATE_HZ, self.max_rate_hz or MAX_RATE_HZ)
+        _check_range("max_rate_hz", self.max_rate_hz, MIN_RATE_HZ, MAX_RATE_HZ)
+
+
+class Advising(Limits, frozen=True, kw_only=True):
+    enabled: bool = True
+    valid_s: float | None = None
+    battery: str = "battery_remaining"
+    battery_low: float = 30.0
+    battery_empty: float = 10.0
+    sensors: dict[str, Limits] = msgspec.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_range("advice.valid_s", self.valid_s, 0.1, MAX_WAIT_S)
+        if not -math.inf < self.battery_empty < self.battery_low < math.inf:
+            raise TelefillError("advice.battery_empty must be below advice.battery_low")
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,6 +83,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     channels: dict[str, Channel] = msgspec.field(default_factory=dict)
     topics: Topics = Topics()
     mqtt: Mqtt = Mqtt()
+    sampler: Sampling = Sampling()
+    advice: Advising = Advising()
 
     def __post_init__(self) -> None:
         _check_range("rate_hz (--rate)", self.rate_hz, MIN_RATE_HZ, MAX_RATE_HZ)
@@ -45,6 +92,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         _check_range("max_gap_s", self.max_gap_s, 0.001, 24 * MAX_WAIT_S)
         _check_range("delay_s (--delay)", self.delay_s, 0, MAX_WAIT_S)
         for name, channel in self.channels.items():
+            if not isinstance(channel, Channel):
+                raise TelefillError(f"channels.{name} must be a telefill.Channel")
+            _check_kind(name, channel.kind)
             _check_range(f"channels.{name}.tolerance", channel.tolerance, 0, math.inf)
 
     def overridden(self, **flags: Any) -> "Config":
@@ -54,13 +104,29 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     def with_mqtt(self, **flags: Any) -> "Config":
         return self.overridden(mqtt=Mqtt(**_with_flags(self.mqtt, flags)))
 
-    @property
-    def stream_delay_s(self) -> float:
-        return 2 * self.max_silence_s + LINK_MARGIN_S if self.delay_s is None else self.delay_s
+    def with_sampler(self, **flags: Any) -> "Config":
+        return self.overridden(sampler=Sampling(**_with_flags(self.sampler, flags)))
+
+    def require_tolerances(self) -> None:
+        if all(channel.tolerance is None for channel in self.channels.values()):
+            raise TelefillError(
+                "sampling needs a config with tolerances, such as alt = { tolerance = 0.5 } under [channels]"
+            )
+
+    def stream_delay_s(self, senders_silence_s: float = 0.0) -> float:
+        """Unless it is set, it waits for a sampler that stays silent longer than this config expects."""
+        usual_s = 2 * max(self.max_silence_s, senders_silence_s) + LINK_MARGIN_S
+        return usual_s if self.delay_s is None else self.delay_s
 
     def gap_limit_s(self, rate_hz: float) -> float:
         """How far from a sample values are filled. By default a slow channel reaches further still."""
         return self.max_gap_s or max(MAX_GAP_TICKS / rate_hz, 3 * self.max_silence_s)
+
+    def gap_limit_us(self, rate_hz: float | None) -> int:
+        return round(self.gap_limit_s(rate_hz or MAX_RATE_HZ) * US_PER_S)
+
+
+ConfigSource: TypeAlias = Config | Mapping[str, Any] | str | Path | None
 
 
 def load_config(path: str | Path | None) -> Config:
@@ -81,7 +147,9 @@ def load_config(path: str | Path | None) -> Config:
         raise TelefillError(f"{path}: {error}") from error
 
 
-def as_config(config: Config | str | Path | None) -> Config:
+def as_config(config: ConfigSource) -> Config:
+    if isinstance(config, Mapping):
+        return _from_settings(config)
     return config if isinstance(config, Config) else load_config(config)
 
 
@@ -90,20 +158,33 @@ def parse_config(text: str) -> Config:
         settings = tomli.loads(text)
     except (ValueError, RecursionError) as error:
         raise TelefillError(f"not valid TOML: {error}") from error
+    return _from_settings(settings)
+
+
+def _from_settings(settings: Mapping[str, Any]) -> Config:
     if settings.get("version", CONFIG_VERSION) != CONFIG_VERSION:
         raise TelefillError(f"this telefill reads config version {CONFIG_VERSION}; upgrade it")
     _check_keys(settings, Config, "")
-    _check_keys(settings.get("topics"), Topics, "topics.")
-    _check_keys(settings.get("mqtt"), Mqtt, "mqtt.")
-    channels = settings.get("channels")
-    for name, channel in channels.items() if isinstance(channels, dict) else ():
+    for key, shape in (("topics", Topics), ("mqtt", Mqtt), ("sampler", Sampling), ("advice", Advising)):
+        _check_keys(settings.get(key), shape, f"{key}.")
+    for name, limits in _table(_table(settings, "advice"), "sensors").items():
+        _check_keys(limits, Limits, f"advice.sensors.{name}.")
+    for name, channel in _table(settings, "channels").items():
         _check_keys(channel, Channel, f"channels.{name}.")
-        kind = channel.get("kind") if isinstance(channel, dict) else None
-        if isinstance(kind, str) and kind not in get_args(KindName):
-            raise TelefillError(f"channels.{name}: no kind '{kind}'; {suggestion(kind, get_args(KindName))}")
+        _check_kind(name, channel.get("kind") if isinstance(channel, dict) else None)
         _convert(channel, Channel, f"channels.{name}")
     config: Config = _convert(settings, Config, "")
     return config
+
+
+def _table(settings: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    table = settings.get(key)
+    return table if isinstance(table, Mapping) else {}
+
+
+def _check_kind(name: str, kind: object) -> None:
+    if kind is not None and kind not in get_args(KindName):
+        raise TelefillError(f"channels.{name}: no kind '{kind}'; {suggestion(str(kind), get_args(KindName))}")
 
 
 def _with_flags(settings: msgspec.Struct, flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -115,15 +196,10 @@ def _convert(settings: object, shape: type, where: str) -> Any:
         return msgspec.convert(settings, shape)
     except (msgspec.ValidationError, OverflowError) as error:
         problem, _, path = str(error).partition(" - at `$")
-        raise TelefillError(f"{(where + path).strip('.`')}: {problem}") from error
+        raise TelefillError(f"{(where + path).strip('.`')}: {problem.replace(' | null', '')}") from error
 
 
 def _check_keys(table: object, shape: type[msgspec.Struct], where: str) -> None:
     for key in table if isinstance(table, Mapping) else ():
         if key not in shape.__struct_fields__:
             raise TelefillError(f"unknown key '{where}{key}'; {suggestion(key, shape.__struct_fields__)}")
-
-
-def _check_range(name: str, value: float | None, lowest: float, highest: float) -> None:
-    if value is not None and not lowest <= value <= highest:
-        raise TelefillError(f"{name} must be between {lowest:g} and {highest:g}, not {value:g}")

@@ -1,103 +1,212 @@
 """Learning channels and a rate from live messages, where no config or model gives them."""
 
 import logging
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 import msgspec
 
 from telefill import guess, wire
-from telefill.channels import TIME_KEY, Channel, Schema
+from telefill.channels import FILLED_SUFFIX, MAX_CHANNELS, STD_SUFFIX, TIME_KEY, Channel, Schema
 from telefill.errors import TelefillError
+from telefill.sampling.parcel import Bound, described_by, is_understood
 from telefill.table import as_table
 
 MAX_KEY_LENGTH = 128
 MAX_IGNORED_KEYS = 32
+MAX_REMEMBERED_BOUNDS = 4096
 # The rate is guessed once one channel has sent this many samples, or three and this long has passed.
 SAMPLES_FOR_RATE, SECONDS_FOR_RATE = 12, 2.0
-MAX_WAITING_MESSAGES = 2000
+MAX_SAMPLES_FOR_RATE = 2000
+# A numeric sensor that is still starting may send these, so they say nothing of its kind.
+_PLACEHOLDERS = {"", "-", "--", "na", "n/a", "nan", "none", "null"}
 
 log = logging.getLogger(__name__)
 
 
+class _CountsBadValues(Protocol):
+    bad_values: int
+
+
 class ChannelFinder:
-    """Keeps the schema. It grows with the messages only if nobody said what the channels are."""
+    """Keeps the schema, which is replaced whenever messages show a new channel or a wrong guess."""
 
-    def __init__(self, described: Mapping[str, Channel]) -> None:
-        self.schema = guess.complete(described, {})
+    def __init__(self, described: Mapping[str, Channel], *, grows: bool) -> None:
+        if TIME_KEY in described:
+            raise TelefillError(f"a channel cannot be named '{TIME_KEY}': that key carries the time")
         self.ignored_keys: set[str] = set()
-        self._grows = not described
-        self._radians_until_refuted = self._in_radians(
-            [name for name in described if not described[name].unit]
-        )
-
-    def update(self, message: Mapping[str, Any]) -> bool:
-        """Take note of `message`. True if that changed the schema."""
-        before = self.schema
-        for name in self._radians_until_refuted:
-            value = wire.reading(message.get(name), discrete=False)
-            if isinstance(value, float) and abs(value) > guess.LARGEST_RADIANS:
-                in_degrees = msgspec.structs.replace(self.schema.channels[name], unit="deg")
-                self.schema = Schema(self.schema.channels | {name: in_degrees})
-                self._radians_until_refuted = self._in_radians(self._radians_until_refuted)
-                log.info("%s is in degrees", name)
-        unknown = message.keys() - self.schema.index.keys() - self.ignored_keys - {TIME_KEY}
-        if unknown and not (
-            self._grows and self._add({key: message[key] for key in message if key in unknown})
-        ):
-            self._ignore(sorted(str(key) for key in unknown if not wire.is_missing(message[key])))
-        return self.schema is not before
-
-    def _add(self, fields: Mapping[str, Any]) -> bool:
-        readings = {
-            name: [value]
-            for name, field in fields.items()
-            if _is_name(name) and (value := wire.reading(field, discrete=True)) is not None
+        self._grows = grows
+        self._stated = dict(described)
+        self._unheard = {
+            name for name, channel in described.items() if channel.kind is None and not channel.tolerance
         }
+        self._in_doubt = set(described)
+        self._settled: set[str] = set()  # by a sampler
+        self._use(guess.complete(described, {}))
+
+    def update(self, message: Mapping[str, Any]) -> None:
+        for name in self._in_doubt.intersection(message) if self._in_doubt else ():
+            if (value := _telling(message[name])) is not None:
+                self._reconsider(name, value)
+        if unknown := message.keys() - self._accounted_for:
+            if self._grows:
+                self._add({key: message[key] for key in message if key in unknown})
+            unknown -= self._accounted_for
+            self._ignore(
+                [key for key in unknown if _telling(message[key]) is not None or _is_nested(message[key])]
+            )
+
+    def adopt(self, bound: Bound) -> bool:
+        """Take a sampler's kinds in place of guesses. False if this schema cannot draw its lines."""
+        if (understood := self._understood.get(bound)) is None:
+            if not (understood := is_understood(bound, self.schema)):
+                understood = self._take_kinds(bound)
+            if bound.geometry != "exact" and understood:
+                self._settled.update(bound.names)
+                self._in_doubt.difference_update(bound.names)
+            if len(self._understood) < MAX_REMEMBERED_BOUNDS and all(map(_is_name, bound.names)):
+                self._understood[bound] = understood
+                if not understood and bound.names[0] in self.schema.index:
+                    log.warning(
+                        "a sampler takes %s for %s, unlike this config or model: no tolerance holds",
+                        *("+".join(bound.names), bound.geometry),
+                    )
+        return understood
+
+    def readings(
+        self, fields: Mapping[str, Any], counters: _CountsBadValues
+    ) -> tuple[list[int], list[wire.Value]]:
+        """The columns and values of a message's channels."""
+        index, discrete = self.schema.index, self.discrete
+        columns, values = [], []
+        for name, value in fields.items():
+            if (column := index.get(name)) is None:
+                continue
+            if type(value) is not float or value - value != 0:
+                if wire.is_missing(value):
+                    continue
+                if (value := wire.reading(value, discrete=column in discrete)) is None:
+                    counters.bad_values += 1
+                    continue
+            columns.append(column)
+            values.append(value)
+        return columns, values
+
+    def require_one_of(self, keys: Iterable[str]) -> None:
+        names = self.schema.names
+        if self.schema.index.keys().isdisjoint(keys):
+            listed = f" ({', '.join(names[:4])}{', ...' * (len(names) > 4)})"
+            raise TelefillError(
+                f"none of its keys is a channel{listed if names else ': none holds a number or text'}"
+            )
+
+    def _use(self, schema: Schema) -> None:
+        self.schema = schema
+        self.discrete = frozenset(schema.discrete.nonzero()[0].tolist())
+        self._accounted_for = {TIME_KEY, *schema.names, *self.ignored_keys}
+        self._understood: dict[Bound, bool] = {}
+
+    def _reconsider(self, name: str, value: wire.Value) -> None:
+        stated, was = self._stated.get(name, Channel()), self.schema.channels[name]
+        now, numeric = was, not isinstance(value, str | bool)
+        counts = (stated.kind, was.kind) == (None, "discrete") and numeric
+        if (name in self._unheard and was.kind != "quaternion") or (counts and float(value) % 1):
+            now = guess.complete({name: stated}, as_table([0], {name: [value]}).columns).channels[name]
+        self._unheard.discard(name)
+        in_radians = (now.kind, now.unit, stated.unit) == ("angle", "rad", None)
+        if in_radians and numeric and abs(float(value)) > guess.LARGEST_RADIANS:
+            now, in_radians = msgspec.structs.replace(now, unit="deg"), False
+        if now != was:
+            self._use(Schema(self.schema.channels | {name: now}))
+            log.info("guessed again: %s", guess.summary(self.schema, [name]))
+        if not (in_radians or (stated.kind, now.kind) == (None, "discrete")):
+            self._in_doubt.discard(name)
+
+    def _add(self, fields: Mapping[str, Any]) -> None:
+        readings: dict[str, wire.Value] = {}
+        # The shorter of two names that clash is the channel, and the longer its sender's own mark.
+        for name in sorted(filter(_is_name, fields), key=len):
+            taken = self.schema.index.keys() | readings.keys()
+            if len(taken) >= MAX_CHANNELS:
+                break
+            if (value := _telling(fields[name])) is not None and not _clashes(name, taken):
+                readings[name] = value
+        if readings:
+            table = as_table([0], {name: [readings[name]] for name in fields if name in readings})
+            if self._try_adding(
+                guess.complete(dict.fromkeys(table.columns, Channel()), table.columns).channels
+            ):
+                self._in_doubt.update(readings)
+                for name, value in readings.items():
+                    self._reconsider(name, value)
+                log.info("guessed channels: %s", guess.summary(self.schema, table.columns))
+
+    def _take_kinds(self, bound: Bound) -> bool:
+        channels = self.schema.channels
+        for name in bound.names:
+            if name not in channels and not (self._grows and _is_name(name) and name != TIME_KEY):
+                return False
+            # A sampler, too, may learn only later that its angle is in degrees.
+            if name in self._settled and (channels[name].unit, bound.geometry) != ("rad", "deg"):
+                return False
         try:
-            added = guess.complete(dict.fromkeys(readings, Channel()), as_table([0], readings).columns)
-            self.schema = Schema(self.schema.channels | added.channels)
+            described = guess.complete(described_by(bound, self._stated), {})
         except TelefillError:
             return False
-        self._radians_until_refuted += self._in_radians(added.names)
-        log.info("guessed channels: %s", guess.summary(added, added.names))
+        if not is_understood(bound, described) or not self._try_adding(described.channels):
+            return False
+        return is_understood(bound, self.schema)
+
+    def _try_adding(self, channels: Mapping[str, Channel]) -> bool:
+        try:
+            self._use(Schema({**self.schema.channels, **channels}))
+        except TelefillError:
+            return False
         return True
 
     def _ignore(self, keys: list[str]) -> None:
-        for key in keys:
-            if len(self.ignored_keys) < MAX_IGNORED_KEYS and _is_name(key):
-                self.ignored_keys.add(key)
-                log.info("ignoring the key %r: it is not a channel", key)
-
-    def _in_radians(self, names: list[str]) -> list[str]:
-        channels = self.schema.channels
-        return [name for name in names if (channels[name].kind, channels[name].unit) == ("angle", "rad")]
+        for key in sorted(filter(_is_name, keys))[: MAX_IGNORED_KEYS - len(self.ignored_keys)]:
+            self.ignored_keys.add(key)
+            self._accounted_for.add(key)
+            log.info("ignoring the key %r: it is not a channel", key)
 
 
 class RateFinder:
-    """Holds the first messages back until their stamps show a rate."""
+    """Watches the first samples until their stamps show a rate."""
 
     def __init__(self) -> None:
-        self.waiting: list[tuple[str, int, list[int], list[wire.Value], float]] = []
+        self.count = 0
+        self._first_s: float | None = None
         self._stamps_us: dict[tuple[str, int], set[int]] = {}
 
-    def add(
-        self, vehicle: str, stamp_us: int, columns: list[int], values: list[wire.Value], now_s: float
-    ) -> float | None:
-        """The rate, once there is enough to go on."""
-        self.waiting.append((vehicle, stamp_us, columns, values, now_s))
+    def add(self, vehicle: str, stamp_us: int, columns: Sequence[int], now_s: float) -> bool:
+        """Whether there is now enough to go on."""
+        self.count += 1
+        self._first_s = now_s if self._first_s is None else self._first_s
         for column in columns:
             self._stamps_us.setdefault((vehicle, column), set()).add(stamp_us)
-        enough = 3 if now_s - self.waiting[0][-1] >= SECONDS_FOR_RATE else SAMPLES_FOR_RATE
+        enough = 3 if now_s - self._first_s >= SECONDS_FOR_RATE else SAMPLES_FOR_RATE
         most = max(len(self._stamps_us[vehicle, column]) for column in columns)
-        return self.rate_hz() if most >= enough or len(self.waiting) >= MAX_WAITING_MESSAGES else None
+        return most >= enough or self.count >= MAX_SAMPLES_FOR_RATE
 
     def rate_hz(self) -> float:
         times_s = [(column, [us / 1e6 for us in stamps]) for (_, column), stamps in self._stamps_us.items()]
-        rate_hz = guess.rate_hz([as_table(times, {str(column): times}) for column, times in times_s])
-        log.info("guessed rate: %g Hz (set another with --rate)", rate_hz)
-        return rate_hz
+        return guess.rate_hz([as_table(times, {str(column): times}) for column, times in times_s])
 
 
 def _is_name(key: object) -> bool:
     return isinstance(key, str) and 0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()
+
+
+def _is_nested(field: object) -> bool:
+    return isinstance(field, list | dict)
+
+
+def _telling(field: object) -> wire.Value | None:
+    """A value that shows what kind its channel is."""
+    value = wire.reading(field, discrete=True)
+    return None if isinstance(value, str) and value.strip().lower() in _PLACEHOLDERS else value
+
+
+def _clashes(name: str, taken: set[str]) -> bool:
+    return any(name + end in taken or name.removesuffix(end) in taken for end in (FILLED_SUFFIX, STD_SUFFIX))

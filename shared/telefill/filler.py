@@ -15,6 +15,7 @@ from telefill.graph import Noise, graph_inputs
 from telefill.grid import Grid
 from telefill.model import Model, Prediction
 from telefill.samples import LAST, NEXT, Neighbours, Queries, Samples
+from telefill.sampling.bounded import Gaps
 
 METHODS: tuple[Method, ...] = (*plain.PLAIN_METHODS, "model")
 MODEL = METHODS.index("model")
@@ -135,6 +136,9 @@ class Filler:
         local = np.take_along_axis(candidates, method[None], axis=0)[0]
         if self._noise:
             local += prediction.texture
+        gaps = None if near.marks is None else Gaps(self.schema, near, near.marks, candidates[plain.LINEAR])
+        if gaps:
+            local = gaps.confine(local)
 
         std = self.spread(local, prediction) * np.where(bridged, self._std_scale[1], self._std_scale[0])
         unknown = np.isnan(std)
@@ -148,11 +152,16 @@ class Filler:
         behind_s = np.where(near.present[LAST], -near.offset_s[LAST], np.inf)
         ahead_s = np.where(near.present[NEXT], near.offset_s[NEXT], np.inf)
         distance_s = np.minimum(behind_s, ahead_s)
-        measured = distance_s <= measured_within_s + 1e-9
-        values = np.where(measured, np.where(behind_s <= ahead_s, near.origin, near.received[NEXT]), values)
+        measured, behind = distance_s <= measured_within_s + 1e-9, behind_s <= ahead_s
+        known = self._within_reach(near, distance_s)
+        if gaps:
+            measured &= gaps.may_snap(behind, distance_s)
+            known |= gaps.covered
+            std = gaps.std(std)
+        values = np.where(measured, np.where(behind, near.origin, near.received[NEXT]), values)
         # A mode is not known before it is first reported.
-        known = self._within_reach(near, distance_s) & (measured | near.present[LAST] | ~self.schema.discrete)
-        std = np.where(measured | self.schema.discrete, 0.0, std)
+        known &= measured | near.present[LAST] | ~self.schema.discrete
+        std = np.where(measured | self.schema.discrete, gaps.rounding_std(behind) if gaps else 0.0, std)
         return Rows(np.where(known, values, np.nan), ~measured, np.where(known, std, np.nan))
 
     def _within_reach(self, near: Neighbours, distance_s: Floats) -> Bools:

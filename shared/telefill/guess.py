@@ -15,6 +15,7 @@ from telefill.kinds import full_turn
 from telefill.table import Column, Table, has_value
 
 LARGEST_RADIANS = math.tau + 0.01
+SMALLEST_DEGREES_TOLERANCE = 1.0  # nobody tolerates a whole radian
 
 _ANGLES = {"heading", "hdg", "yaw", "course", "cog", "bearing", "azimuth", "direction", "dir", "angle"}
 # These wrap only in aerobatics or under water, so the data must show it.
@@ -80,7 +81,13 @@ def complete(channels: Mapping[str, Channel], data: Mapping[str, Column]) -> Sch
             kind = (
                 "discrete" if not numeric else "quaternion" if name in quaternions else _kind(name, numbers)
             )
-        unit = channel.unit or (_angle_unit(name, numbers) if kind == "angle" else None)
+        unit = channel.unit
+        if kind == "angle" and not unit:
+            unit = (
+                "deg"
+                if (channel.tolerance or 0) >= SMALLEST_DEGREES_TOLERANCE
+                else _angle_unit(name, numbers)
+            )
         sensor = channel.sensor or _sensor(name, kind)
         described[name] = msgspec.structs.replace(channel, sensor=sensor, kind=kind, unit=unit)
     return Schema(described)

@@ -16,6 +16,7 @@ from telefill.errors import TelefillError
 METRES_PER_DEGREE = 111_320.0
 # Larger readings pass through unchanged, but would overflow the arithmetic as neighbours.
 LARGEST_VALUE = 1e30
+SMALLEST_QUATERNION = 1e-6
 
 _FULL_TURNS = {
     **dict.fromkeys(["deg", "degree", "degrees", "°"], 360.0),
@@ -151,15 +152,17 @@ class Attitude(Quantity):
     error_unit = "deg"
 
     def discard_unusable(self, values: Floats) -> None:
-        (unusable,) = (~(np.square(values[:, self.columns]).sum(1) > 1e-12)).nonzero()
+        (unusable,) = (~(np.square(values[:, self.columns]).sum(1) > SMALLEST_QUATERNION**2)).nonzero()
         values[unusable[:, None], self.columns] = np.nan
 
     def unwrap(self, series: Sequence[Floats]) -> None:
         parts = [series[column] for column in self.columns]
         agreement = sum(part[1:] * part[:-1] for part in parts)
         signs = np.where(agreement < 0, -1.0, 1.0).cumprod()
+        # A sampler's lines run between unit quaternions, so these must too.
+        scale = np.append(1.0, signs)[: len(parts[0])] / np.sqrt(sum(part * part for part in parts))
         for part in parts:
-            part[1:] *= signs
+            part *= scale
 
     def shorten(self, offsets: Floats, origin: Floats) -> None:
         start = origin[:, self.columns]

@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 from telefill import guess
 from telefill.arrays import LARGEST_TIME_S, Floats, Ints, microseconds
 from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, Channel, Schema
-from telefill.config import Config, as_config
+from telefill.config import ConfigSource, as_config
 from telefill.errors import TelefillError
 from telefill.filler import Filler, Rows
 from telefill.model import Model, as_model
 from telefill.samples import Queries, Samples
+from telefill.sampling.marks import MARKS_KEY
+from telefill.sampling.thinned import Thinned
 from telefill.segments import Segments, split
 from telefill.table import Column, Table, as_table
 
@@ -29,7 +31,7 @@ def fill(
     columns: Mapping[str, ArrayLike],
     *,
     model: Model | str | Path | None = None,
-    config: Config | str | Path | None = None,
+    config: ConfigSource = None,
     rate_hz: float | None = None,
     delay_s: float | None = None,
     realistic: bool = False,
@@ -43,13 +45,18 @@ def fill(
     """
     model, config = as_model(model), as_config(config).overridden(rate_hz=rate_hz, delay_s=delay_s)
     given = as_table(time_s, columns)
+    marks_name = next((name for name in given.columns if name.casefold() == MARKS_KEY), None)
+    marks_column = given.columns.pop(marks_name) if marks_name else np.empty(0)
     described = guess.merge_channels(model.manifest.channels if model else {}, config.channels)
     table = given.spelled_as(described)
-    schema = _schema(table, described)
-    usual_rate_hz = config.rate_hz or (model.manifest.rate_hz if model else guess.rate_hz([table]))
+    thinned = Thinned(marks_column, table)
+    schema = _schema(table, described, thinned.channels(described))
+    usual_rate_hz = config.rate_hz or (
+        model.manifest.rate_hz if model else thinned.rate_hz or guess.rate_hz([table])
+    )
     filler = Filler(schema, config, usual_rate_hz, model, texture_seed=seed if realistic else None)
 
-    segments = split(table, schema, filler.max_gap_s)
+    segments = split(table, schema, filler.max_gap_s, thinned.marks(schema))
     if len(segments.tracks) > 1:
         log.info("%d segments, with nothing filled between them", len(segments.tracks))
     if segments.repeated:
@@ -69,10 +76,12 @@ def fill(
         filled[spelling] = _labels(column, values) if schema.discrete[place] else values
         filled[spelling + FILLED_SUFFIX] = np.where(known, rows.filled[:, place], LEFT_OUT).astype(np.int8)
         filled[spelling + STD_SUFFIX] = rows.std[:, place].astype(np.float32)
+    if marks_name and rate_hz is None:
+        filled[marks_name] = marks_column
     return Table(time, filled)
 
 
-def _schema(table: Table, described: Mapping[str, Channel]) -> Schema:
+def _schema(table: Table, described: Mapping[str, Channel], marked: Mapping[str, Channel]) -> Schema:
     missing = [name for name in described if name not in table.columns]
     if described and len(missing) == len(described):
         raise TelefillError(
@@ -82,9 +91,9 @@ def _schema(table: Table, described: Mapping[str, Channel]) -> Schema:
     if missing:
         log.info("no column for %s", ", ".join(missing))
     others = {name: Channel() for name in table.columns if name not in described}
-    schema = guess.complete({**described, **others}, table.columns)
-    if others:
-        log.info("guessed, and filled without a model: %s", guess.summary(schema, others))
+    schema = guess.complete({**described, **others, **marked}, table.columns)
+    if guessed := [name for name in others if name not in marked]:
+        log.info("guessed, and filled without a model: %s", guess.summary(schema, guessed))
     return schema
 
 
@@ -102,11 +111,12 @@ def _own_rows(filler: Filler, segments: Segments, ahead_us: Ints) -> Rows:
 
 def _grid_rows(filler: Filler, segments: Segments, ahead_us: Ints) -> tuple[Floats, Rows]:
     spans = []
-    for time_us, values in segments.tracks:
+    for number, (time_us, values, _) in enumerate(segments.tracks):
         sampled_us = time_us[~np.isnan(values).all(1)]
-        spans.append(
-            filler.grid.covering(int(sampled_us[0]), int(sampled_us[-1])) if len(sampled_us) else range(0)
-        )
+        wanted = len(sampled_us) and number not in segments.misplaced
+        spans.append(filler.grid.covering(int(sampled_us[0]), int(sampled_us[-1])) if wanted else range(0))
+    if segments.misplaced:
+        log.info("%d rows have a time that fits neither neighbour, and are left out", len(segments.misplaced))
     count = sum(map(len, spans))
     if not count:
         raise TelefillError(f"no tick at {filler.grid.rate_hz:g} Hz lies among the samples; raise the rate")

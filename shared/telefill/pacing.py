@@ -73,7 +73,8 @@ class LiveSegment:
     def due_ticks(self, cursor: Cursor, now_s: float) -> range:
         newest_us = self.clock.newest_us
         if self.closed:
-            return range(cursor.tick, self.grid.covering(newest_us, newest_us).stop)
+            last_us = self.buffer.times_us[-1]
+            return range(cursor.tick, self.grid.covering(last_us, last_us).stop)
         if cursor.parked or self.due_s(cursor, cursor.tick) > now_s:
             return range(0)
         passed_us = max(

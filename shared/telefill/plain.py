@@ -9,7 +9,7 @@ from telefill.samples import LAST, NEXT, Neighbours
 
 PlainMethod = Literal["hold", "linear", "pchip"]
 PLAIN_METHODS: tuple[PlainMethod, ...] = get_args(PlainMethod)
-PCHIP = PLAIN_METHODS.index("pchip")
+LINEAR, PCHIP = PLAIN_METHODS.index("linear"), PLAIN_METHODS.index("pchip")
 
 _TINY = 1e-30
 
@@ -58,6 +58,9 @@ def spread(near: Neighbours) -> Floats:
     bridged = np.sqrt(inside * _mean(bends, reach > 0))
     # Two samples show no bend, so only their distance apart says how much is unknown.
     std: Floats = np.where(near.bridged & (reach > 0).any(0), 1.45 * bridged, 1.3 * held)
+    if (alone := ~(widths > 0).any(0)).any():
+        # One sample shows no movement at all, which is no reason to be sure.
+        std[alone] = np.sqrt(distance[alone]) * (1 + 0.1 * np.abs(near.origin[alone]))
     return std
 
 

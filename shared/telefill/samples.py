@@ -13,6 +13,8 @@ BEFORE = 6
 AFTER = 4
 NEIGHBOURS = BEFORE + AFTER
 LAST, NEXT = BEFORE - 1, BEFORE
+# What a sampler says of each sample (see `bounded.py`). All are zero for any other sample.
+TOLERANCE, SPAN_US, ROUNDING_STD, SPACING_US = range(MARK_SIZE := 4)
 _PLACES = np.arange(-BEFORE, AFTER)[:, None, None]
 
 
@@ -21,6 +23,7 @@ class Track(NamedTuple):
 
     time_us: Ints  # [rows], strictly increasing, not empty
     values: Floats  # [rows, channels], NaN where nothing was sampled
+    marks: Floats | None = None  # [rows, channels, MARK_SIZE]
 
 
 class Queries(NamedTuple):
@@ -46,6 +49,7 @@ class Neighbours:
     local: Floats  # [NEIGHBOURS, rows, channels], from the origin, in units of error
     received: Floats  # [NEIGHBOURS, rows, channels], exactly as they came
     context: Floats  # [rows, channels, instants], straight lines through the samples, like `local`
+    marks: Floats | None = None  # [MARK_SIZE, LAST and NEXT, rows, channels]
 
     @property
     def origin(self) -> Floats:
@@ -94,6 +98,15 @@ class Samples:
         self._keys = np.append(keys, len(schema) * float(ends[-1]))
         self._received = np.append(values.T[sampled], 0.0)
         self._unwrapped = self._received.copy()
+        self._marks = None
+        if any(track.marks is not None for track in tracks):
+            marks = np.concatenate(
+                [
+                    np.zeros((*each.values.shape, MARK_SIZE)) if each.marks is None else each.marks
+                    for each in tracks
+                ]
+            )
+            self._marks = np.append(marks.T[:, sampled], np.zeros((MARK_SIZE, 1)), axis=1)
         bounds = zip(self._rank[0].tolist(), self._rank[-1].tolist(), strict=True)
         series = [self._unwrapped[start:end] for start, end in bounds]
         for quantity in schema.special:
@@ -122,7 +135,8 @@ class Samples:
         if len(context_us):
             self.schema.to_local(context.transpose(2, 0, 1), origin)
         local = self.schema.to_local(unwrapped - origin, origin)
-        return Neighbours(present, offset_s, local, self._received[places], context)
+        marks = None if self._marks is None else self._marks[:, places[LAST : NEXT + 1]]
+        return Neighbours(present, offset_s, local, self._received[places], context, marks)
 
     def _rank_after(self, track: Ints, time_us: Ints) -> Ints:
         """[rows, channels] the place of each channel's first sample later than `time_us`."""

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from telefill.arrays import Floats, Ints, microseconds
+from telefill.arrays import Bools, Floats, Ints, microseconds
 from telefill.channels import Schema
 from telefill.errors import TelefillError
 from telefill.samples import Track
+from telefill.sampling.thinned import TableMarks
 from telefill.table import Table, has_value
 from telefill.timeline import Arrival, Timeline
 
@@ -22,17 +23,36 @@ class Segments(NamedTuple):
     time_us: Ints  # [table rows]
     values: Floats  # [table rows, channels]; a discrete cell holds the number of its own row
     repeated: int  # rows whose time an earlier row had
+    misplaced: set[int]  # tracks of one wrong stamp, amid the times of another
 
 
-def split(table: Table, schema: Schema, max_gap_s: float) -> Segments:
+def split(table: Table, schema: Schema, max_gap_s: float, marked: TableMarks | None = None) -> Segments:
     time_us, values = microseconds(table.time_s), _numbers(table, schema)
-    track_of_row = _number_tracks(table, time_us, values, int(microseconds(max_gap_s)))
+    if marked:
+        # The clock's breaks were found before the table was thinned, and each part got its own sender.
+        track_of_row = place_empty_rows(marked.sender_of_row, marked.sender_of_row >= 0, time_us)
+    else:
+        track_of_row = _number_tracks(table, time_us, values, int(microseconds(max_gap_s)))
 
     order = np.lexsort((time_us, track_of_row))
     starts = np.flatnonzero(np.diff(track_of_row[order])) + 1
-    tracks = [_one_row_per_instant(time_us[rows], values[rows]) for rows in np.split(order, starts)]
+    tracks = [
+        _one_row_per_instant(Track(time_us[rows], values[rows], marked.cells[rows] if marked else None))
+        for rows in np.split(order, starts)
+    ]
     repeated = len(time_us) - sum(len(track.time_us) for track in tracks)
-    return Segments(tracks, track_of_row, time_us, values, repeated)
+    return Segments(tracks, track_of_row, time_us, values, repeated, _misplaced(tracks))
+
+
+def _misplaced(tracks: list[Track]) -> set[int]:
+    """A stray stamp's track is numbered after that of the samples around it."""
+    found, first_us, last_us = set(), 0, 0
+    for number, track in enumerate(tracks):
+        if len(track.time_us) > 1:
+            first_us, last_us = track.time_us[0], track.time_us[-1]
+        elif first_us < track.time_us[0] < last_us:
+            found.add(number)
+    return found
 
 
 def _numbers(table: Table, schema: Schema) -> Floats:
@@ -74,30 +94,32 @@ def _number_tracks(table: Table, time_us: Ints, values: Floats, max_gap_us: int)
         arrival = Arrival(time, sampled[row].nonzero()[0].tolist(), hash((time, content)), row)
         numbers[row] = current
         starts, joined = timeline.place(arrival)
-        for stray in timeline.strays:
+        for stray in timeline.take_strays():
             numbers[stray.payload], count = count, count + 1
-        timeline.strays.clear()
         if starts:
             current, count = count, count + 1
             numbers[[sample.payload for sample in joined]] = current
     timeline.release()
-    numbers[[stray.payload for stray in timeline.strays]] = count
-    return _place_empty_rows(numbers, np.sort(rows), time_us)
+    numbers[[stray.payload for stray in timeline.take_strays()]] = count
+    return place_empty_rows(numbers, sampled.any(1), time_us)
 
 
-def _place_empty_rows(numbers: Ints, sample_rows: Ints, time_us: Ints) -> Ints:
+def place_empty_rows(numbers: Ints, placed: Bools, time_us: Ints) -> Ints:
     """An empty row joins the sample before or after it in the file, whichever is nearer in time."""
+    (sample_rows,) = placed.nonzero()
     after = sample_rows.searchsorted(np.arange(len(numbers)))
     either = sample_rows[np.stack([after, after - 1]).clip(0, len(sample_rows) - 1)]
     nearer: Ints = np.abs(time_us[either] - time_us).argmin(0).choose(either)
     return numbers[nearer]
 
 
-def _one_row_per_instant(time_us: Ints, values: Floats) -> Track:
+def _one_row_per_instant(track: Track) -> Track:
     """Merge rows of one time. Where they disagree the first wins, as it does in a stream."""
+    time_us, values, marks = track
     (starts,) = np.diff(time_us, prepend=time_us[0] - 1).nonzero()
     if len(starts) == len(time_us):
-        return Track(time_us, values)
+        return track
     rows = np.where(np.isnan(values), len(values) - 1, np.arange(len(values))[:, None])
     firsts = np.minimum(np.minimum.reduceat(rows, starts), np.append(starts[1:], len(values))[:, None] - 1)
-    return Track(time_us[starts], np.take_along_axis(values, firsts, axis=0))
+    marks = None if marks is None else np.maximum.reduceat(marks, starts)
+    return Track(time_us[starts], np.take_along_axis(values, firsts, axis=0), marks)

@@ -1,19 +1,19 @@
 """Filling many vehicles' samples as they arrive. It has no sockets, and is handed the time."""
 
+import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from telefill import guess, wire
-from telefill.arrays import US_PER_S
-from telefill.channels import TIME_KEY
-from telefill.config import Config, as_config
-from telefill.discovery import ChannelFinder, RateFinder
+from telefill import guess, intake, wire
+from telefill.config import ConfigSource, as_config
+from telefill.discovery import MAX_SAMPLES_FOR_RATE, ChannelFinder, RateFinder
 from telefill.errors import TelefillError
 from telefill.filler import Filler, ModelHealth
+from telefill.layout import RowLayout
 from telefill.model import Model, as_model
 from telefill.pacing import Cursor, LiveSegment, StreamName
 from telefill.samples import Queries, Samples
@@ -24,6 +24,8 @@ MAX_FLEET_CELLS, MAX_VEHICLE_CELLS = 16_000_000, 1_000_000
 ROWS_PER_BATCH = 128
 STORED_CELLS_PER_BATCH = 200_000
 FORGET_AFTER_S = 600.0
+
+log = logging.getLogger(__name__)
 
 
 class Row(NamedTuple):
@@ -46,7 +48,7 @@ class Stream:
         self,
         *,
         model: Model | str | Path | None = None,
-        config: Config | str | Path | None = None,
+        config: ConfigSource = None,
         rate_hz: float | None = None,
         delay_s: float | None = None,
         realistic: bool = False,
@@ -60,31 +62,29 @@ class Stream:
         self.vehicles: dict[str, Vehicle] = {}
         self.next_due_s = math.inf
         trained = self.model.manifest.channels if self.model else {}
-        self.channels = ChannelFinder(guess.merge_channels(trained, self.config.channels))
-        if TIME_KEY in self.channels.schema.index:
-            raise TelefillError(f"a channel cannot be named '{TIME_KEY}': that key carries the time")
+        described = guess.merge_channels(trained, self.config.channels)
+        self.channels = ChannelFinder(described, grows=not described)
         self._rate_finder = RateFinder()
+        self._waiting: list[tuple[str, intake.Delivery, float]] = []  # until there is a rate
         self._texture_seed = seed if realistic else None
-        delay_us = round(self.config.stream_delay_s * US_PER_S)
-        self._fleet = Fleet(self._filler(), delay_us, self.counters, discrete=(), max_rows=0)
+        self._fleet = Fleet(self._filler(), self.config, self.counters, discrete=(), max_rows=0)
         self._reconfigure()
 
-    def push(self, vehicle: str, message: Mapping[str, Any] | bytes, now_s: float) -> None:
+    def push(self, vehicle: str, message: wire.Message, now_s: float) -> None:
         """Take one message. A bad one is counted, and raises TelefillError with the reason."""
         self.counters.messages += 1
         try:
-            fields = wire.decode(message) if isinstance(message, bytes) else message
-            stamp_us = wire.stamp_us(fields)
-            if self.channels.update(fields):
-                self._reconfigure()
-            columns, values = self._readings(fields)
+            delivery = intake.read(message, self.channels, self.counters)
         except TelefillError:
             self.counters.bad_payloads += 1
             raise
-        if columns and self.rate_hz:
-            self._add(vehicle, stamp_us, columns, values, now_s)
-        elif columns and (rate_hz := self._rate_finder.add(vehicle, stamp_us, columns, values, now_s)):
-            self._start_at(rate_hz)
+        finally:
+            if self.channels.schema is not self._fleet.filler.schema:
+                self._reconfigure()
+        if self.rate_hz:
+            self._add(vehicle, delivery, now_s)
+        elif delivery.samples:
+            self._wait_for_rate(vehicle, delivery, now_s)
 
     def pull(self, now_s: float) -> Iterator[Row]:
         """Every row that is due, in order within each vehicle's stream. Rows are made as they are taken."""
@@ -99,7 +99,7 @@ class Stream:
 
     def flush(self) -> list[Row]:
         """The rows up to each vehicle's last sample, without waiting. The vehicles are then forgotten."""
-        if not self.rate_hz and self._rate_finder.waiting:
+        if not self.rate_hz and self._waiting:
             self._start_at(self._rate_finder.rate_hz())
         for vehicle in self.vehicles.values():
             vehicle.close()
@@ -112,51 +112,42 @@ class Stream:
         return filler
 
     def _reconfigure(self) -> None:
-        schema = self.channels.schema
-        self._layout = wire.RowLayout(schema)
+        before, schema = self._fleet.filler.schema, self.channels.schema
+        self._layout = RowLayout(schema)
         self._fleet.filler = self._filler()
-        self._fleet.discrete = frozenset(schema.discrete.nonzero()[0].tolist())
+        self._fleet.discrete = self.channels.discrete
         self._share_memory()
         for vehicle in self.vehicles.values():
             for segment in vehicle.segments:
-                segment.buffer.widen(len(schema))
+                segment.buffer.adapt(before, schema)
 
     def _share_memory(self) -> None:
         cells = min(MAX_VEHICLE_CELLS, MAX_FLEET_CELLS // max(len(self.vehicles), 1))
         self._fleet.max_rows = max(cells // max(len(self.channels.schema), 1), 16)
 
+    def _wait_for_rate(self, vehicle: str, delivery: intake.Delivery, now_s: float) -> None:
+        self._waiting.append((vehicle, delivery, now_s))
+        finder, header = self._rate_finder, delivery.header
+        shown = [finder.add(vehicle, each.time_us, each.columns, now_s) for each in delivery.samples]
+        if header and header.rate_hz:
+            self._start_at(header.rate_hz)
+        # Thinned stamps do not show the readings' rate, and their sampler will soon say it.
+        elif (any(shown) and not header) or finder.count >= MAX_SAMPLES_FOR_RATE:
+            self._start_at(finder.rate_hz())
+
     def _start_at(self, rate_hz: float) -> None:
+        log.info("guessed rate: %g Hz (set another with --rate)", rate_hz)
         self.rate_hz = rate_hz
         self._reconfigure()
-        for waiting in self._rate_finder.waiting:
+        for waiting in self._waiting:
             self._add(*waiting)
-        self._rate_finder = RateFinder()
+        self._rate_finder, self._waiting = RateFinder(), []
 
-    def _readings(self, fields: Mapping[str, Any]) -> tuple[list[int], list[wire.Value]]:
-        index, discrete = self.channels.schema.index, self._fleet.discrete
-        columns, values, recognised = [], [], False
-        for name, value in fields.items():
-            column = index.get(name)
-            if column is None:
-                continue
-            recognised = True
-            if type(value) is not float or value - value != 0:
-                if wire.is_missing(value):
-                    continue
-                if (value := wire.reading(value, discrete=column in discrete)) is None:
-                    self.counters.bad_values += 1
-                    continue
-            columns.append(column)
-            values.append(value)
-        if not recognised:
-            raise TelefillError(f"none of its keys is a channel ({', '.join(list(index)[:4])}, ...)")
-        return columns, values
-
-    def _add(
-        self, name: str, stamp_us: int, columns: list[int], values: list[wire.Value], now_s: float
-    ) -> None:
+    def _add(self, name: str, delivery: intake.Delivery, now_s: float) -> None:
         vehicle = self.vehicles.get(name)
         if vehicle is None:
+            if not delivery.samples:
+                return
             if len(self.vehicles) >= self.config.mqtt.max_vehicles:
                 silent = next((each for each in self.vehicles.values() if each.due_s == math.inf), None)
                 if silent is None:
@@ -165,7 +156,7 @@ class Stream:
                 del self.vehicles[silent.name]
             vehicle = self.vehicles[name] = Vehicle(name, self._fleet)
             self._share_memory()
-        vehicle.add(stamp_us, columns, values, now_s)
+        vehicle.add(delivery.header, delivery.samples, now_s)
         self.next_due_s = min(self.next_due_s, vehicle.due_s)
 
     def _batches(self, due: list[Vehicle], now_s: float) -> Iterator[list[_Job]]:

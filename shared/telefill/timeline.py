@@ -1,5 +1,6 @@
 """Telling reboots and clock steps from late and repeated samples, in files and live alike."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from typing import Generic, TypeVar
@@ -13,6 +14,10 @@ Payload = TypeVar("Payload")
 # A clock that steps back only a little looks like late delivery, until this many samples follow it.
 SAMPLES_TO_CONFIRM_SMALL_STEP = 5
 MAX_HELD = 256
+# Samples that went backward and were followed by no more of the kind were merely late.
+LATE_AFTER_S = 0.5
+# A stamp this far ahead is in doubt, and wrong if this many samples of its channels then precede it.
+LEAP_INTERVALS, SHORTEST_LEAP_US, SAMPLES_TO_REFUTE_LEAP = 4, US_PER_S // 20, 3
 # The slowest pace that a sender is believed to have, and what is assumed until it shows its own.
 LONGEST_USUAL_INTERVAL_US = 100 * US_PER_S
 
@@ -32,59 +37,89 @@ class Timeline(Generic[Payload]):
     """
 
     def __init__(self, max_gap_us: int) -> None:
-        self._max_gap_us = max_gap_us
+        self.max_gap_us = max_gap_us
         self._intervals: deque[int] = deque(maxlen=32)
         self._fingerprints: deque[int] = deque(maxlen=MAX_HELD)
         self._newest_us: int | None = None
         self._newest_by_channel: dict[int, int] = {}
+        self._refutations = 0
+        self._strays: list[Arrival[Payload]] = []
         self.held: list[Arrival[Payload]] = []
-        self.strays: list[Arrival[Payload]] = []
+        self.leap: list[Arrival[Payload]] = []  # samples of one stamp
 
-    def place(self, arrival: Arrival[Payload]) -> tuple[bool, list[Arrival[Payload]]]:
+    def place(
+        self, arrival: Arrival[Payload], expected_us: float = -math.inf, *, vetted: bool = False
+    ) -> tuple[bool, list[Arrival[Payload]]]:
         """Whether a new segment starts, and the samples that now join the current one.
 
-        Samples that fit no segment are left in `strays`, for the caller to take.
+        `expected_us` is the stamp that another clock predicts. A `vetted` sample comes in order
+        from a sampler, which sends nothing late.
         """
         if self._newest_us is None:
             return True, self._accept([arrival])
+        if self.leap and arrival.time_us == self.leap[0].time_us and len(self.leap) < MAX_HELD:
+            self.leap.append(arrival)
+            return False, []
         if self.held and self._continues_held(arrival):
             self.held.append(arrival)
-            if not self._step_confirmed():
-                return False, []
-            moved, self.held = self.held, []
-            self._newest_us, self._newest_by_channel = None, {}
-            return True, self._accept(moved)
+            return self._step() if self._step_confirmed() else (False, [])
 
-        late = self.release() if self.held else []
+        late = self.release() if self.held else self._judge_leap(arrival) if self.leap else []
         if self._fits(arrival):
+            if not self.leap and self._leaps(arrival.time_us - max(self._newest_us, expected_us)):
+                self.leap, self._refutations = [arrival], 0
+                return False, late
             return False, late + self._accept([arrival])
         if arrival.time_us > self._newest_us:
             # A sender that slowed down for good must not look like a row of clock steps.
             self._intervals.append(min(arrival.time_us - self._newest_us, LONGEST_USUAL_INTERVAL_US))
         self.held = [arrival]
-        return False, late
+        return self._step() if vetted and not late and not self._far(arrival) else (False, late)
 
     def release(self) -> list[Arrival[Payload]]:
         """Stop waiting for a step: held samples were either late, and are returned, or strays."""
-        held, self.held = self.held, []
+        held, self.held, leap, self.leap = self.held, [], self.leap, []
         if held and self._far(held[0]):
-            self.strays += held
+            self._strays += held
             return []
-        return self._accept(held)
+        return self._accept(held + leap)
+
+    def take_strays(self) -> list[Arrival[Payload]]:
+        """The samples that fitted no segment."""
+        strays, self._strays = self._strays, []
+        return strays
 
     @property
     def holds_late_samples(self) -> bool:
         return bool(self.held) and not self._far(self.held[0])
 
+    def _step(self) -> tuple[bool, list[Arrival[Payload]]]:
+        moved, self.held = self.held, []
+        self._newest_us, self._newest_by_channel = None, {}
+        return True, self._accept(moved)
+
+    def _leaps(self, ahead_us: float) -> bool:
+        intervals = self._intervals
+        return ahead_us > SHORTEST_LEAP_US and bool(intervals) and ahead_us > LEAP_INTERVALS * intervals[-1]
+
+    def _judge_leap(self, arrival: Arrival[Payload]) -> list[Arrival[Payload]]:
+        if arrival.time_us >= self.leap[0].time_us or not self._fits(arrival):
+            return self.release()
+        self._refutations += self.leap[0].channels[0] in arrival.channels
+        if self._refutations >= SAMPLES_TO_REFUTE_LEAP:
+            self._strays += self.leap
+            self.leap = []
+        return []
+
     def _reach_us(self) -> int:
         """No value could be filled from both sides of a longer silence."""
-        return max(2 * self._max_gap_us, 6 * max(self._intervals, default=LONGEST_USUAL_INTERVAL_US))
+        return max(2 * self.max_gap_us, 6 * max(self._intervals, default=LONGEST_USUAL_INTERVAL_US))
 
     def _fits(self, arrival: Arrival[Payload]) -> bool:
         assert self._newest_us is not None
         ahead_us = arrival.time_us - self._newest_us
         if ahead_us >= 0:
-            return ahead_us <= 2 * self._max_gap_us or ahead_us <= self._reach_us()
+            return ahead_us <= 2 * self.max_gap_us or ahead_us <= self._reach_us()
         # A sensor that merely lags behind the others still moves forward itself.
         newest = self._newest_by_channel
         rewinds = any(newest.get(channel, arrival.time_us) > arrival.time_us for channel in arrival.channels)
@@ -92,7 +127,7 @@ class Timeline(Generic[Payload]):
 
     def _far(self, arrival: Arrival[Payload]) -> bool:
         assert self._newest_us is not None
-        return not -self._max_gap_us <= arrival.time_us - self._newest_us <= 0
+        return not -self.max_gap_us <= arrival.time_us - self._newest_us <= 0
 
     def _continues_held(self, arrival: Arrival[Payload]) -> bool:
         assert self._newest_us is not None
@@ -100,7 +135,7 @@ class Timeline(Generic[Payload]):
         if not self._far(self.held[0]):
             return ahead_us >= 0 and arrival.time_us < self._newest_us
         nearer_to_held = abs(ahead_us) < abs(arrival.time_us - self._newest_us)
-        return nearer_to_held and -self._max_gap_us <= ahead_us <= self._reach_us()
+        return nearer_to_held and -self.max_gap_us <= ahead_us <= self._reach_us()
 
     def _step_confirmed(self) -> bool:
         needed = 2 if self._far(self.held[0]) else SAMPLES_TO_CONFIRM_SMALL_STEP

@@ -5,15 +5,26 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from telefill.arrays import US_PER_S
+from telefill.config import Config
 from telefill.filler import Filler
 from telefill.pacing import LiveSegment
-from telefill.timeline import Arrival, Timeline
+from telefill.sampling.bounded import Mark
+from telefill.sampling.parcel import Header
+from telefill.sampling.sequence import Sequences
+from telefill.timeline import LATE_AFTER_S, Arrival, Timeline
 from telefill.wire import Value
 
 MAX_WAITING_SEGMENTS = 8
-# Samples that went backward and were followed by no more of the kind were merely late.
-LATE_AFTER_S = 0.5
+
+
+class Sample(msgspec.Struct, gc=False):
+    time_us: int
+    columns: Sequence[int]
+    values: Sequence[Value]
+    marks: Sequence[Mark] | None
 
 
 @dataclass(slots=True)
@@ -23,6 +34,7 @@ class Counters:
     messages: int = 0
     bad_payloads: int = 0
     bad_values: int = 0
+    lost: int = 0
     repeated: int = 0
     late: int = 0
     stray_stamps: int = 0
@@ -37,7 +49,7 @@ class Fleet:
     """What all vehicles of a stream share."""
 
     filler: Filler
-    delay_us: int
+    config: Config
     counters: Counters
     discrete: Collection[int]
     max_rows: int
@@ -50,23 +62,41 @@ class Vehicle:
         self.due_s = math.inf
         self.heard_s = -math.inf
         self._fleet = fleet
-        self._timeline: Timeline[Sequence[Value]] = Timeline(round(fleet.filler.max_gap_s * US_PER_S))
+        self._timeline: Timeline[Sample] = Timeline(round(fleet.filler.max_gap_s * US_PER_S))
+        self._sequences = Sequences()
+        self._senders_silence_us = 0
 
-    def add(self, stamp_us: int, columns: Sequence[int], values: Sequence[Value], now_s: float) -> None:
-        fleet, timeline = self._fleet, self._timeline
-        self.heard_s = now_s
-        starts, joined = timeline.place(Arrival(stamp_us, columns, hash((stamp_us, *values)), values))
-        if timeline.strays:
-            fleet.counters.stray_stamps += len(timeline.strays)
-            timeline.strays.clear()
-        if starts:
-            self._start_segment(min(arrival.time_us for arrival in joined), now_s)
-        self._store(joined, now_s)
+    def add(self, header: Header | None, samples: Sequence[Sample], now_s: float) -> None:
+        timeline, counters = self._timeline, self._fleet.counters
+        self.heard_s, order = now_s, None
+        if header:
+            order, lost = self._sequences.place(header)
+            counters.lost += lost
+            self._wait_for(header.max_silence_us)
+        for sample in samples:
+            time_us = sample.time_us
+            expected_us = (
+                self.segments[-1].clock.stamp_us(now_s) if self.segments and not header else math.inf
+            )
+            arrival = Arrival(time_us, sample.columns, hash((time_us, *sample.values)), sample)
+            if order in ("overtaken", "repeated") and self._is_recent(time_us):
+                self._store([arrival], now_s)
+                continue
+            starts, joined = timeline.place(arrival, expected_us, vetted=order == "next")
+            counters.stray_stamps += len(timeline.take_strays())
+            if starts:
+                self._start_segment(min(arrival.time_us for arrival in joined), now_s)
+            self._store(joined, now_s)
+        if header and header.age_us and samples and not timeline.held:
+            self.segments[-1].clock.observe(samples[-1].time_us + header.age_us, now_s)
         self.reschedule()
 
     def release_late_samples(self, now_s: float) -> None:
-        if self._timeline.holds_late_samples and now_s - self.heard_s > LATE_AFTER_S:
-            self._store(self._timeline.release(), now_s)
+        timeline = self._timeline
+        if (
+            timeline.holds_late_samples and now_s - self.heard_s > LATE_AFTER_S
+        ) or now_s >= self._leap_due_s():
+            self._store(timeline.release(), now_s)
 
     def close(self) -> None:
         self._store(self._timeline.release(), self.heard_s)
@@ -79,7 +109,26 @@ class Vehicle:
         self.reschedule()
 
     def reschedule(self) -> None:
-        self.due_s = self.segments[0].next_due_s() if self.segments else math.inf
+        self.due_s = min(self.segments[0].next_due_s(), self._leap_due_s()) if self.segments else math.inf
+
+    def _leap_due_s(self) -> float:
+        """A stamp that seemed too far ahead is believed once the clock gets there."""
+        leap = self._timeline.leap
+        return self.segments[-1].clock.local_s(leap[0].time_us) if leap else math.inf
+
+    def _is_recent(self, time_us: int) -> bool:
+        behind_us = self.segments[-1].clock.newest_us - time_us
+        return 0 <= behind_us <= self._timeline.max_gap_us + 4 * self._senders_silence_us
+
+    def _delay_us(self) -> int:
+        return round(self._fleet.config.stream_delay_s(self._senders_silence_us / US_PER_S) * US_PER_S)
+
+    def _wait_for(self, max_silence_us: int) -> None:
+        if max_silence_us > self._senders_silence_us:
+            self._senders_silence_us = max_silence_us
+            self._timeline.max_gap_us = max(self._timeline.max_gap_us, 3 * max_silence_us)
+            if self.segments:
+                self.segments[-1].dense.delay_us = self._delay_us()
 
     def _start_segment(self, stamp_us: int, now_s: float) -> None:
         fleet = self._fleet
@@ -89,15 +138,18 @@ class Vehicle:
         if len(self.segments) == MAX_WAITING_SEGMENTS:
             fleet.counters.over_limit += len(self.segments.popleft().buffer)
         self.segments.append(
-            LiveSegment(fleet.filler.grid, len(fleet.filler.schema), fleet.delay_us, stamp_us, now_s)
+            LiveSegment(fleet.filler.grid, len(fleet.filler.schema), self._delay_us(), stamp_us, now_s)
         )
 
-    def _store(self, arrivals: list[Arrival[Sequence[Value]]], now_s: float) -> None:
-        fleet, segment = self._fleet, self.segments[-1]
+    def _store(self, arrivals: list[Arrival[Sample]], now_s: float) -> None:
+        fleet = self._fleet
         for arrival in arrivals:
-            if not segment.observe(arrival.time_us, now_s):
+            sample, segment = arrival.payload, self.segments[-1]
+            if not segment.observe(sample.time_us, now_s):
                 fleet.counters.late += 1
             if len(segment.buffer) >= fleet.max_rows:
                 fleet.counters.over_limit += 1
-            elif not segment.buffer.add(arrival.time_us, arrival.channels, arrival.payload, fleet.discrete):
+            elif not segment.buffer.add(
+                sample.time_us, sample.columns, sample.values, sample.marks, fleet.discrete
+            ):
                 fleet.counters.repeated += 1

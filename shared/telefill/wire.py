@@ -2,29 +2,41 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
 
-from telefill.arrays import LARGEST_TIME_S, US_PER_S, Floats
-from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, TIME_KEY, Schema
+from telefill.arrays import LARGEST_TIME_S, US_PER_S
+from telefill.channels import TIME_KEY
 from telefill.errors import TelefillError
-from telefill.filler import Rows
 
 MAX_PAYLOAD_BYTES = 65_536
 MAX_TEXT_LENGTH = 256
 
 Value: TypeAlias = float | int | bool | str
 Fields: TypeAlias = dict[str, Value]
+Message: TypeAlias = Mapping[str, Any] | bytes | str
 
 encode = msgspec.json.Encoder().encode
 
 
-def decode(payload: bytes) -> dict[str, Any]:
+def check_size(payload: bytes | str) -> None:
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise TelefillError(f"over the limit of {MAX_PAYLOAD_BYTES} bytes")
+
+
+def as_fields(message: Message) -> Mapping[str, Any]:
+    if isinstance(message, bytes | str):
+        return decode(message)
+    if not isinstance(message, Mapping):
+        raise TelefillError(f"a message is a mapping or JSON, not {type(message).__name__}")
+    return message
+
+
+def decode(payload: bytes | str) -> dict[str, Any]:
+    check_size(payload)
     try:
         # Python publishers send a bare NaN, which only the standard parser takes.
         message = json.loads(payload)
@@ -63,27 +75,3 @@ def reading(value: object, *, discrete: bool) -> Value | None:
     if isinstance(value, int) and -(2**63) <= value < 2**64:
         return value if discrete else float(value)
     return value if isinstance(value, float) and math.isfinite(value) else None
-
-
-class RowLayout:
-    """Turns filled rows into messages: the time, then each channel's value, mark and deviation."""
-
-    def __init__(self, schema: Schema) -> None:
-        self._keys = [TIME_KEY] + [
-            name + end for name in schema.names for end in ("", FILLED_SUFFIX, STD_SUFFIX)
-        ]
-
-    def fields(self, times_s: Floats, rows: Rows) -> Iterator[Fields]:
-        """A channel that is left out has no keys, so a row with nothing in it has only its time."""
-        keys = self._keys
-        cells: list[Value] = [0] * len(keys)
-        left_out = np.isnan(rows.values)
-        parts = (times_s, rows.values, rows.filled.astype(np.int8), rows.std, left_out.any(1))
-        for row, (time_s, values, filled, std, gappy) in enumerate(
-            zip(*(part.tolist() for part in parts), strict=True)
-        ):
-            cells[0], cells[1::3], cells[2::3], cells[3::3] = time_s, values, filled, std
-            fields = dict(zip(keys, cells, strict=True))
-            for column in left_out[row].nonzero()[0].tolist() if gappy else ():
-                del fields[keys[3 * column + 1]], fields[keys[3 * column + 2]], fields[keys[3 * column + 3]]
-            yield fields

@@ -1,38 +1,15 @@
 """Fill the gaps in log files."""
 
 import argparse
-import logging
-from collections import Counter
-from pathlib import Path
 
 from telefill import cli
-from telefill.errors import TelefillError
-from telefill_ground.commands import inputs
+from telefill_ground.commands import rewriting
 
 EXTRA = "edge,logs"
 
 
-class _NamingTheLog(logging.Filter):
-    """Says which file a note is about, and says each note only once for a whole folder."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.path = Path()
-        self._said: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        note = record.getMessage()
-        record.msg, record.args = "%s: %s", (self.path, note)
-        is_new = note not in self._said or not note.startswith("guessed")
-        self._said.add(note)
-        return is_new
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    inputs.add_log_arguments(parser)
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="OUT", help="a file, or a folder for several logs"
-    )
+    rewriting.add_arguments(parser)
     cli.add_model_arguments(parser)
     cli.add_config_argument(parser)
     parser.add_argument(
@@ -44,55 +21,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from telefill import Model, load_config, offline
-    from telefill.files import all_or_none, check_output
-    from telefill_ground.logs import check_log_output, find_logs, write_log
+    from telefill import Model, Table, load_config, offline
 
-    paths = find_logs(args.logs)
-    outputs = _outputs(paths, args)
-    for output in outputs:
-        check_output(output, [*paths, args.config, args.model] if output.exists() else [])
-        check_log_output(output)
     config = load_config(args.config).overridden(rate_hz=args.rate, delay_s=args.delay)
     model = Model(args.model) if args.model else None
-    naming = _NamingTheLog()
-    offline.log.addFilter(naming)
 
-    rows = 0
-    try:
-        with all_or_none(outputs) as scratches:
-            for path, scratch in zip(paths, scratches, strict=True):
-                naming.path, flight = path, inputs.read(path, args)
-                try:
-                    table = offline.fill(
-                        flight.table.time_s,
-                        flight.table.columns,
-                        model=model,
-                        config=config,
-                        rate_hz=args.rate,
-                        delay_s=args.delay,
-                        realistic=args.realistic,
-                        seed=args.seed,
-                    )
-                except TelefillError as error:
-                    raise TelefillError(f"{path}: {error}") from error
-                write_log(scratch, table, flight, same_rows=args.rate is None)
-                rows += len(table.time_s)
-    finally:
-        offline.log.removeFilter(naming)
-    print(f"Wrote {rows:,} rows to {outputs[0] if len(outputs) == 1 else args.output}")
-
-
-def _outputs(paths: list[Path], args: argparse.Namespace) -> list[Path]:
-    output: Path = args.output
-    names_a_file = output.suffix.lower() in (".csv", ".tsv", ".txt") and not output.is_dir()
-    if len(paths) == 1 and (names_a_file or not (output.is_dir() or args.logs[0].is_dir())):
-        return [output]
-    if names_a_file or output.is_file():
-        raise TelefillError(f"there are {len(paths)} logs, so -o must name a folder, not {output}")
-    name, count = Counter(path.name for path in paths).most_common(1)[0]
-    if count > 1:
-        raise TelefillError(
-            f"{count} logs are named {name} and would overwrite each other; fill them separately"
+    def fill(table: Table) -> Table:
+        return offline.fill(
+            table.time_s,
+            table.columns,
+            model=model,
+            config=config,
+            rate_hz=args.rate,
+            delay_s=args.delay,
+            realistic=args.realistic,
+            seed=args.seed,
         )
-    return [output / path.name for path in paths]
+
+    rewriting.rewrite(
+        args, fill, offline.log, other_inputs=[args.config, args.model], same_rows=args.rate is None
+    )

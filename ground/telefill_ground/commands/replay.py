@@ -17,24 +17,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--speed", type=cli.positive, default=1.0, metavar="X", help="times real time (default: 1)"
     )
+    parser.add_argument(
+        "--obey", action="store_true", help="skip readings as the rate advice of `run` allows"
+    )
+    cli.add_raw_argument(parser)
 
 
 def main(args: argparse.Namespace) -> None:
     from telefill import Channel, guess, load_config
-    from telefill.topics import as_level, check_name
-    from telefill_edge.link import Broker, Link
+    from telefill.sampling.marks import MARKS_KEY
+    from telefill.topics import VEHICLE, as_level, check_name
+    from telefill_edge.link import Broker, Link, Subscription
     from telefill_ground.logs import find_logs
-    from telefill_ground.replay import replay
+    from telefill_ground.replay import Player, messages
 
     config = load_config(args.config).with_mqtt(version=args.mqtt_version, qos=args.qos)
-    link = Link(Broker.from_url(args.broker), config.mqtt)
+    broker = Broker.from_url(args.broker)
     paths = find_logs(args.logs)
     if args.vehicle and len(paths) > 1:
         raise TelefillError(f"--vehicle names one vehicle, but {args.logs[0]} holds {len(paths)} logs")
     for path in paths:
         vehicle = as_level(path.stem) if args.vehicle is None else check_name("--vehicle", args.vehicle)
-        table = inputs.read(path, args).table.spelled_as(config.channels)
+        table = inputs.read(path, args).table.spelled_as([*config.channels, MARKS_KEY])
         schema = guess.complete(dict.fromkeys(table.columns, Channel()) | config.channels, table.columns)
-        count = replay(table, schema, link, config.topics, vehicle, args.speed)
-        print(f"Sent {count:,} messages to {config.topics.sensor_topic(vehicle, '#')}")
-    link.close()
+        player = Player(config.topics, vehicle, speed=args.speed, raw=args.raw)
+        advice = Subscription([config.topics.rate.replace(VEHICLE, vehicle)], player.advise)
+        link = Link(broker, config.mqtt, advice if args.obey else None)
+        player.play(messages(table, schema), link)
+        link.close()
+        skipped = f", and skipped {player.skipped:,} on advice" * args.obey
+        print(
+            f"Sent {player.sent:,} messages to {config.topics.sensor_topic(vehicle, '#', raw=args.raw)}{skipped}"
+        )

@@ -18,7 +18,7 @@ from telefill.table import Table, has_value
 from telefill.topics import NODE, VEHICLE
 from telefill_edge.link import Broker, Link, Subscription
 from telefill_ground.demo.broker import HOST, embedded_broker, free_port
-from telefill_ground.replay import replay
+from telefill_ground.replay import Player, messages
 
 STRIDE = 5
 STREAM_S = 8.0
@@ -65,7 +65,9 @@ def stream(sent: Table, schema: Schema, model: Path, delay_s: float) -> list[dic
         try:
             wait_for("start", lambda: statuses[-1].get("online"))
             speed = max(float(np.ptp(sent.time_s)) / STREAM_S, 1.0)
-            count = replay(sent, schema, link, config.topics, NAME, speed)
+            player = Player(config.topics, NAME, speed=speed)
+            player.play(messages(sent, schema), link)
+            count = player.sent
             wait_for("take every message", lambda: statuses[-1].get("counters", {}).get("messages") == count)
             edge.terminate()
             wait_for("stop", lambda: not statuses[-1].get("online"))

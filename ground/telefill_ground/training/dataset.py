@@ -12,6 +12,7 @@ from telefill.channels import Channel, Schema
 from telefill.config import Config
 from telefill.errors import TelefillError
 from telefill.samples import Track
+from telefill.sampling import marks
 from telefill.segments import split
 from telefill.table import Table, has_value
 from telefill_ground.training.examples import Flights
@@ -38,6 +39,11 @@ class Dataset:
 
 def prepare(tables: Mapping[str, Table], config: Config) -> Dataset:
     """`tables` are whole flights, by name."""
+    for name, table in tables.items():
+        try:
+            marks.refuse_thinned(table.columns)
+        except TelefillError as error:
+            raise TelefillError(f"{name}: {error}") from error
     names = list(config.channels or dict.fromkeys(_distinct_names(list(tables.values()))))
     tables = {name: table.spelled_as(names) for name, table in tables.items()}
     schema = _schema(list(tables.values()), names, config)
@@ -149,6 +155,6 @@ def _rows(tracks: Sequence[Track]) -> int:
 
 def _digest(tracks: Sequence[Track]) -> bytes:
     digest = hashlib.sha256()
-    for time_us, values in tracks:
+    for time_us, values, _ in tracks:
         digest.update((time_us - time_us[0]).tobytes() + values.tobytes())
     return digest.digest()

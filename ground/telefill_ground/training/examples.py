@@ -49,7 +49,7 @@ class Flights:
         thinned, parts = [], []
         for number in range(pieces):
             place = rng.random()
-            time_us, truth = self._piece(place)
+            time_us, truth, _ = self._piece(place)
             pattern = number % len(PATTERNS)
             hidden = self._hide(rng, time_us, truth, pattern)
             thinned.append(Track(time_us, np.where(hidden, np.nan, truth)))
@@ -72,7 +72,7 @@ class Flights:
     def _piece(self, place: float) -> Track:
         row = int(place * self.rows)
         track = int(self._end_rows.searchsorted(row, "right"))
-        time_us, values = self.tracks[track]
+        time_us, values, _ = self.tracks[track]
         middle_us = time_us[row - self._end_rows[track]]
         start, end = time_us.searchsorted(middle_us + np.array([-0.5, 0.5]) * PIECE_STEPS * self.step_us)
         return Track(time_us[start:end], self.schema.usable(values[start:end]))

@@ -15,10 +15,14 @@ FEWEST_CELLS = 30
 STRETCHES = 8
 # The model must win by this much, after taking off this many standard errors.
 NEEDED_GAIN, STANDARD_ERRORS = 0.01, 2.0
+# A channel that mostly stands still, such as a stick, is judged on a few moves, so it needs more.
+STANDARD_ERRORS_IF_STILL = 2.0
 # No kind of gap may be this much worse than with the plain method, whatever the others gain.
 LARGEST_LOSS = 0.1
-# The band is widened until it holds this much of every stretch and every kind of gap.
-LEAST_BAND_SHARE, FEWEST_CELLS_FOR_A_BAND = 0.85, 200
+# The band is widened until it holds this much of every stretch and every kind of gap. Both this and
+# its aim lie a little above the promise, as new flights differ more than those set aside do.
+LEAST_BAND_SHARE, FEWEST_CELLS_FOR_A_BAND = 0.875, 200
+BAND_AIM = BAND_SHARE + 0.01
 # Where most errors are exactly zero, a quantile alone would claim that there are none.
 SMALLEST_STD_SCALE = 0.25
 
@@ -70,14 +74,16 @@ def _judge(errors: Floats, spreads: Floats, pattern: Ints, stretch: Ints, fallba
     """`errors` and `spreads` are [METHODS, cells]."""
     means = _geometric_mean(_by_pattern(errors, pattern))
     best_plain = int(means[:MODEL].argmin())
-    method = MODEL if not fallback or _wins(errors[[best_plain, MODEL]], pattern, stretch) else best_plain
+    standard_errors = STANDARD_ERRORS + STANDARD_ERRORS_IF_STILL * (errors[best_plain] == 0).mean()
+    wins = not fallback or _wins(errors[[best_plain, MODEL]], pattern, stretch, standard_errors)
+    method = MODEL if wins else best_plain
 
     in_stds = errors[method] / np.maximum(BAND_STDS * spreads[method], 1e-30)
     groups = [in_stds[labels == label] for labels in (pattern, stretch) for label in np.unique(labels)]
     needed = [
         np.quantile(group, LEAST_BAND_SHARE) for group in groups if len(group) >= FEWEST_CELLS_FOR_A_BAND
     ]
-    scale = float(np.clip(max([np.quantile(in_stds, BAND_SHARE), *needed]), SMALLEST_STD_SCALE, 1e3))
+    scale = float(np.clip(max([np.quantile(in_stds, BAND_AIM), *needed]), SMALLEST_STD_SCALE, 1e3))
     return Outcome(
         method=METHODS[method],
         std_scale=scale,
@@ -87,7 +93,7 @@ def _judge(errors: Floats, spreads: Floats, pattern: Ints, stretch: Ints, fallba
     )
 
 
-def _wins(errors: Floats, pattern: Ints, stretch: Ints) -> bool:
+def _wins(errors: Floats, pattern: Ints, stretch: Ints, standard_errors: float) -> bool:
     """Whether the second row of `errors` is below the first by more than luck, by the jackknife."""
 
     def log_ratio(cells: Bools) -> float:
@@ -99,7 +105,7 @@ def _wins(errors: Floats, pattern: Ints, stretch: Ints) -> bool:
     if len(stretches) < 2 or (model > (1 + LARGEST_LOSS) * rival).any():
         return False
     standard_error = np.std([log_ratio(stretch != each) for each in stretches]) * np.sqrt(len(stretches) - 1)
-    return bool(log_ratio(stretch >= 0) + STANDARD_ERRORS * standard_error < -NEEDED_GAIN)
+    return bool(log_ratio(stretch >= 0) + standard_errors * standard_error < -NEEDED_GAIN)
 
 
 def _by_pattern(errors: Floats, pattern: Ints) -> Floats:

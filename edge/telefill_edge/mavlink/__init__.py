@@ -1,0 +1,1 @@
+"""The bridge from an autopilot to the sensor topics."""

@@ -1,0 +1,35 @@
+"""Forward full-rate MQTT sensor streams, sending only what keeps them within a tolerance."""
+
+import argparse
+import os
+
+from telefill import cli
+
+EXTRA = "edge"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    cli.add_broker_arguments(parser)
+    parser.add_argument("--to", metavar="URL", help="another broker to send to (default: the same)")
+    cli.add_tolerances_argument(parser)
+    parser.add_argument("--format", choices=["frame", "json"], help="(default: frame)")
+    parser.add_argument(
+        "--bytes-per-s",
+        type=cli.positive,
+        metavar="N",
+        help="widen the tolerances as needed to send no more than this for each vehicle",
+    )
+    cli.add_node_argument(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    # numpy does no arithmetic here, and its thread pool would only cost memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from telefill import load_config
+    from telefill_edge.forwarder import Forwarder
+    from telefill_edge.link import Broker
+
+    source = Broker.from_url(args.broker)
+    config = load_config(args.config).with_mqtt(version=args.mqtt_version, qos=args.qos, node=args.node)
+    config = config.with_sampler(format=args.format, bytes_per_s=args.bytes_per_s)
+    Forwarder(config, source, Broker.from_url(args.to, "--to") if args.to else source).run()

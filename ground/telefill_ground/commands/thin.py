@@ -1,0 +1,38 @@
+"""Empty the cells of log files that `fill` can restore to within a tolerance."""
+
+import argparse
+import logging
+
+from telefill import cli
+from telefill_ground.commands import rewriting
+
+EXTRA = "logs"
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    rewriting.add_arguments(parser)
+    cli.add_tolerances_argument(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    from telefill import Table, load_config
+    from telefill.sampling import thinning
+    from telefill.table import has_value
+
+    config = load_config(args.config)
+    config.require_tolerances()
+    if config.sampler.bytes_per_s:
+        log.info("sampler.bytes_per_s is for live links; files are thinned to the tolerances as they stand")
+    read = kept = 0
+
+    def thin(table: Table) -> Table:
+        nonlocal read, kept
+        thinned = thinning.thin(table.time_s, table.columns, config=config)
+        read += sum(int(has_value(column).sum()) for column in table.columns.values())
+        kept += sum(int(has_value(thinned.columns[name]).sum()) for name in table.columns)
+        return thinned
+
+    rewriting.rewrite(args, thin, thinning.log, other_inputs=[args.config])
+    print(f"Kept {kept:,} of {read:,} values ({kept / read:.1%})")

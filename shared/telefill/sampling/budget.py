@@ -1,0 +1,47 @@
+"""Holding a byte budget by widening the tolerances."""
+
+import math
+
+# What TCP, IP and MQTT add to a payload, roughly.
+OVERHEAD_BYTES = 64
+LARGEST_SCALE = 64.0
+# Bytes answer weakly to tolerance, so the scale moves by more than the excess.
+GAIN, FASTEST_RISE, FASTEST_FALL = 1.5, 1.5, 0.35
+AIM = 0.97
+PERIODS_TO_REPAY = 5
+SCALES_PER_DOUBLING = 4
+
+
+class Budget:
+    """Feedback on the bytes spent. An excess is repaid, so the average holds over a minute or so."""
+
+    def __init__(self, bytes_per_s: float, period_s: float) -> None:
+        self.bytes_per_s = bytes_per_s
+        self.scale = 1.0
+        self.held = True  # False while even the widest tolerances send too much
+        self._period_s = period_s
+        self._log_scale = self._debt = self._spent = 0.0
+        self._since_s: float | None = None
+
+    def start(self, now_s: float) -> None:
+        if self._since_s is None:
+            self._since_s = now_s
+
+    def spend(self, payloads: list[bytes], now_s: float) -> bool:
+        """True if the scale changed."""
+        assert self._since_s is not None
+        self._spent += sum(map(len, payloads)) + OVERHEAD_BYTES * len(payloads)
+        if (elapsed_s := now_s - self._since_s) < self._period_s:
+            return False
+        allowed, repay_s = AIM * self.bytes_per_s, PERIODS_TO_REPAY * self._period_s
+        debt = self._debt + self._spent - allowed * elapsed_s
+        self._debt = min(max(debt, -allowed * self._period_s / 2), allowed * 2 * repay_s)
+        rate, wanted = self._spent / elapsed_s, max(allowed - self._debt / repay_s, allowed / 2)
+        self._spent, self._since_s = 0.0, now_s
+
+        change = min(max(GAIN * math.log(rate / wanted), -FASTEST_FALL), FASTEST_RISE)
+        self._log_scale = min(max(self._log_scale + change, 0), math.log(LARGEST_SCALE))
+        self.held = self.scale < LARGEST_SCALE or rate <= self.bytes_per_s
+        rung = round(self._log_scale / math.log(2) * SCALES_PER_DOUBLING)
+        before, self.scale = self.scale, 2 ** (rung / SCALES_PER_DOUBLING)
+        return self.scale != before
