@@ -5,6 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from telefill import load_config
+from telefill_ground.logs import find_logs, read_log
+
 ROOT = Path(__file__).resolve().parent.parent
 FLEETS = ("matrice", "amovfly", "dji", "ecomapper")
 TELEFILL = [sys.executable, "-m", "telefill"]
@@ -31,6 +34,11 @@ def fleet_folder(args, fleet):
     if not folder.is_dir():
         raise SystemExit(f"{folder} is missing; point --reference at the flights (see docs/accuracy.md)")
     return folder
+
+
+def fleet_flights(args, fleet, split):
+    folder = fleet_folder(args, fleet)
+    return load_config(folder / "fleet.toml"), [read_log(path).table for path in find_logs([folder / split])]
 
 
 def run(*command):

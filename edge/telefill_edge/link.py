@@ -95,6 +95,7 @@ class Link:
         self._reports_problems = reports_problems
         self._outbox: deque[tuple[str, bytes]] = deque()
         self._outbox_bytes = 0
+        self._urgent: dict[str, bytes] = {}
         self._last_sent: mqtt.MQTTMessageInfo | None = None
         self._received = 0
         self._was_open = False
@@ -131,6 +132,12 @@ class Link:
         while self._outbox_bytes > MAX_OUTBOX_BYTES:
             self._take_oldest()
             self.dropped += 1
+
+    def publish_first(self, topic: str, payload: bytes) -> None:
+        """Send ahead of the outbox. It goes stale, so a newer one replaces it and an outage drops it."""
+        if self.ready:
+            self._urgent[topic] = payload
+            self._send_queued()
 
     def retain(self, topic: str, payload: bytes) -> None:
         """Publish a state. It is never queued, as a newer one will follow."""
@@ -203,7 +210,10 @@ class Link:
     def _send_queued(self) -> None:
         # paho's own queue for QoS 0 has no bound, so it gets a message only when it is empty.
         client = self._client
-        while self._outbox and self.ready and client.socket() is not None and not client.want_write():
+        while (self._outbox or self._urgent) and self.ready and client.socket() and not client.want_write():
+            if self._urgent:
+                client.publish(*self._urgent.popitem())
+                continue
             sent = client.publish(*self._outbox[0], qos=self._settings.qos)
             if sent.rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE:
                 return
@@ -216,6 +226,7 @@ class Link:
     def _reconnect(self, timeout_s: float, wake_on: Sequence[int]) -> None:
         if self._was_open:
             self._was_open = self.ready = False
+            self._urgent.clear()
             closed = f"it closed the connection at once; does it accept MQTT {self._settings.version}?"
             self._report(
                 f"it refused {self._refusal}"

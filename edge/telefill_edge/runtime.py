@@ -41,6 +41,7 @@ class Runtime(Daemon):
         now_s = time.monotonic()
         if now_s >= max(stream.next_due_s, self._next_batch_s):
             self._publish(stream.pull(now_s))
+            self._advise()
             self._next_batch_s = now_s + self._batch_wait_s()
 
     def finish(self) -> None:
@@ -102,6 +103,13 @@ class Runtime(Daemon):
             self._stream.counters.messages += 1
             self._stream.counters.bad_payloads += 1
             raise
+
+    def _advise(self) -> None:
+        stream = self._stream
+        for vehicle, advice in stream.take_advice().items():
+            self.link.publish_first(stream.config.topics.rate.replace(VEHICLE, vehicle), wire.encode(advice))
+        rows_per_s = len(self._templates) * len(stream.vehicles) * (stream.rate_hz or 0)
+        stream.backlog_s = self.link.backlog / rows_per_s if rows_per_s else 0.0
 
     def _publish(self, rows: Iterable[Row]) -> None:
         for vehicle, stream, fields, due_s in rows:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from telefill import wire
-from telefill.advice import AdvisedRates
+from telefill.advising.advice import AdvisedRates
 from telefill.channels import TIME_KEY, Schema
 from telefill.errors import TelefillError
 from telefill.sampling.marks import MARKS_KEY

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
-    from telefill.advice import AdvisedRates
+    from telefill.advising.advice import AdvisedRates
     from telefill.channels import Channel
     from telefill.config import Config, load_config
     from telefill.errors import TelefillError
@@ -35,7 +35,7 @@ __all__ = [
 
 # Loaded on first use, so that `telefill --help` does not wait for numpy.
 _MODULES = {
-    "AdvisedRates": "advice",
+    "AdvisedRates": "advising.advice",
     "Channel": "channels",
     "Config": "config",
     "Model": "model",

@@ -20,6 +20,7 @@ MIN_RATE_HZ, MAX_RATE_HZ = 0.001, 1000.0
 MAX_WAIT_S = 3600.0
 LINK_MARGIN_S = 0.5
 MAX_GAP_TICKS = 30
+BATTERY_CHANNEL = "battery_remaining"
 
 Format = Literal["frame", "json"]
 
@@ -60,7 +61,7 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
 class Advising(Limits, frozen=True, kw_only=True):
     enabled: bool = True
     valid_s: float | None = None
-    battery: str = "battery_remaining"
+    battery: str = BATTERY_CHANNEL
     battery_low: float = 30.0
     battery_empty: float = 10.0
     sensors: dict[str, Limits] = msgspec.field(default_factory=dict)
@@ -70,6 +71,15 @@ class Advising(Limits, frozen=True, kw_only=True):
         _check_range("advice.valid_s", self.valid_s, 0.1, MAX_WAIT_S)
         if not -math.inf < self.battery_empty < self.battery_low < math.inf:
             raise TelefillError("advice.battery_empty must be below advice.battery_low")
+
+    def check_names(self, channels: Mapping[str, Channel]) -> None:
+        if self.battery not in (BATTERY_CHANNEL, *channels):
+            raise TelefillError(
+                f"advice.battery: no channel '{self.battery}'; {suggestion(self.battery, channels)}"
+            )
+        sensors = {str(channel.sensor) for channel in channels.values()}
+        for sensor in self.sensors.keys() - sensors:
+            raise TelefillError(f"advice.sensors: no sensor '{sensor}'; {suggestion(sensor, sensors)}")
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from telefill.advising.adviser import Course
 from telefill.buffer import Buffer
 from telefill.clock import VehicleClock
 from telefill.grid import Grid
@@ -31,6 +32,7 @@ class LiveSegment:
         self.clock = VehicleClock(stamp_us, now_s, 1 / grid.rate_hz)
         first = grid.covering(stamp_us, stamp_us).start
         self.live, self.dense = Cursor("live", 0, first), Cursor("dense", delay_us, first)
+        self.course = Course()
         self.closed = False
         self._arrived_s = now_s
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from telefill import guess, intake, wire
+from telefill.advising.advice import Advice
+from telefill.advising.adviser import Adviser
 from telefill.config import ConfigSource, as_config
 from telefill.discovery import MAX_SAMPLES_FOR_RATE, ChannelFinder, RateFinder
 from telefill.errors import TelefillError
@@ -61,9 +63,12 @@ class Stream:
         self.health = ModelHealth()
         self.vehicles: dict[str, Vehicle] = {}
         self.next_due_s = math.inf
+        self.backlog_s = 0.0  # how far behind whatever takes the rows is, which slows the advice
         trained = self.model.manifest.channels if self.model else {}
         described = guess.merge_channels(trained, self.config.channels)
         self.channels = ChannelFinder(described, grows=not described)
+        if described:
+            self.config.advice.check_names(self.channels.schema.channels)
         self._rate_finder = RateFinder()
         self._waiting: list[tuple[str, intake.Delivery, float]] = []  # until there is a rate
         self._texture_seed = seed if realistic else None
@@ -90,12 +95,23 @@ class Stream:
         """Every row that is due, in order within each vehicle's stream. Rows are made as they are taken."""
         while due := [vehicle for vehicle in self.vehicles.values() if vehicle.due_s <= now_s]:
             for jobs in self._batches(due, now_s):
-                yield from self._fill(jobs)
+                samples = Samples(self.channels.schema, [job.segment.buffer.track() for job in jobs])
+                yield from self._fill(jobs, samples)
+                self._advise(jobs, samples)
         self.next_due_s = math.inf
         for name, vehicle in list(self.vehicles.items()):
             self.next_due_s = min(self.next_due_s, vehicle.due_s)
             if vehicle.due_s == math.inf and now_s - vehicle.heard_s > FORGET_AFTER_S:
                 del self.vehicles[name]
+
+    def take_advice(self) -> dict[str, Advice]:
+        """By vehicle, the rate advice that `pull` has changed or renewed since this was last called."""
+        advice = {}
+        for name, vehicle in self.vehicles.items():
+            course = vehicle.segments[-1].course
+            if course.unsent:
+                advice[name], course.unsent = course.unsent, None
+        return advice
 
     def flush(self) -> list[Row]:
         """The rows up to each vehicle's last sample, without waiting. The vehicles are then forgotten."""
@@ -115,6 +131,7 @@ class Stream:
         before, schema = self._fleet.filler.schema, self.channels.schema
         self._layout = RowLayout(schema)
         self._fleet.filler = self._filler()
+        self._adviser = Adviser(self._fleet.filler, self.config)
         self._fleet.discrete = self.channels.discrete
         self._share_memory()
         for vehicle in self.vehicles.values():
@@ -183,14 +200,26 @@ class Stream:
         if jobs:
             yield jobs
 
-    def _fill(self, jobs: list[_Job]) -> list[Row]:
+    def _advise(self, jobs: list[_Job], samples: Samples) -> None:
+        due = []
+        for number, (vehicle, segment, _) in enumerate(jobs):
+            time_us = segment.grid.time_us(segment.live.tick - 1)
+            if (
+                vehicle.sends_unsampled
+                and not segment.closed
+                and self._adviser.is_due(segment.course, time_us)
+            ):
+                due.append((number, time_us, segment.course, segment.clock))
+        if due:
+            self._adviser.consider(samples, due, self.backlog_s)
+
+    def _fill(self, jobs: list[_Job], samples: Samples) -> list[Row]:
         filler = self._fleet.filler
         wanted = [
             (number, tick, cursor.delay_us) for number, job in enumerate(jobs) for cursor, tick in job.ticks
         ]
         track, ticks, delays_us = np.array(wanted).T
         times_us = filler.grid.times_us(ticks)
-        samples = Samples(filler.schema, [job.segment.buffer.track() for job in jobs])
         filled = filler.fill(samples, Queries(track, times_us, times_us + delays_us))
         messages = self._layout.fields(filler.grid.times_s(ticks), filled)
 

@@ -61,6 +61,7 @@ class Vehicle:
         self.segments: deque[LiveSegment] = deque()  # all but the last are closed
         self.due_s = math.inf
         self.heard_s = -math.inf
+        self.sends_unsampled = False
         self._fleet = fleet
         self._timeline: Timeline[Sample] = Timeline(round(fleet.filler.max_gap_s * US_PER_S))
         self._sequences = Sequences()
@@ -73,6 +74,8 @@ class Vehicle:
             order, lost = self._sequences.place(header)
             counters.lost += lost
             self._wait_for(header.max_silence_us)
+        else:
+            self.sends_unsampled = True
         for sample in samples:
             time_us = sample.time_us
             expected_us = (

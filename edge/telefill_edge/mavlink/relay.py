@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from telefill import wire
-from telefill.advice import AdvisedRates
+from telefill.advising.advice import AdvisedRates
 from telefill.config import Config
 from telefill.mavlink import CHANNELS, MESSAGE_TYPES, Translator, is_autopilot
 from telefill.mavlink.clock import SILENT_AFTER_S

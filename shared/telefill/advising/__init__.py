@@ -1,0 +1,1 @@
+"""Sensing less: the rate at which each sensor is worth reading now."""
