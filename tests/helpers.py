@@ -173,15 +173,20 @@ class Listener:
 
 
 @contextmanager
-def edge(broker, listener, *options, command=TELEFILL):
-    arguments = ["run", "--broker", broker.url, "--node", "test", *map(str, options)]
-    with subprocess.Popen([*command, *arguments]) as process:
+def daemon(listener, status_topic, *arguments, command=TELEFILL):
+    with subprocess.Popen([*command, *map(str, arguments), "--node", "test"]) as process:
         try:
-            wait_until(lambda: listener.status.get("online") or process.poll() is not None)
+            wait_until(
+                lambda: (listener.heard[status_topic] or [{}])[-1].get("online") or process.poll() is not None
+            )
             assert process.poll() is None
             yield process
         finally:
             process.kill()
+
+
+def edge(broker, listener, *options, command=TELEFILL):
+    return daemon(listener, "telefill/test/status", "run", "--broker", broker.url, *options, command=command)
 
 
 def stop_edge(process, listener):

@@ -88,3 +88,18 @@ def test_empty_rows_stay_on_their_side_of_a_reboot():
     time_s = [90.0, 90.1, 90.2, 90.3, 1.2, 1.3, 1.4, 1.5]
     out = fill(time_s, {"x": [1, None, 1, None, None, 5, None, 5]}, config=Config(rate_hz=RATE_HZ))
     assert out.columns["x"].tolist() == [1, 1, 1, 1, 5, 5, 5, 5]
+
+
+@pytest.mark.parametrize("ahead_s", [1.3, 5.0])
+def test_one_stamp_a_little_ahead_costs_only_itself(dense, ahead_s):
+    good = ticks(100, 120)[::2]
+    times, values = dense([*good[:20], good[20] + ahead_s, *good[21:]], [*good[:20], -1, *good[21:]])
+    assert (times, values) == (ticks(100, 120), pytest.approx(ticks(100, 120)))
+
+
+def test_a_sample_after_a_pause_is_used_though_none_follows():
+    stream = Stream(rate_hz=RATE_HZ, delay_s=0)
+    for time_s in (0, 0.1, 0.2, 3):
+        stream.push("v", {"timestamp": time_s, "x": time_s}, 0)
+    rows = [row.fields for now_s in (1, 3) for row in stream.pull(now_s) if row.stream == "live"]
+    assert rows[30] == {"timestamp": 3, "x": 3, "x_filled": 0, "x_std": 0}

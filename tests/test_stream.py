@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -195,3 +196,51 @@ def test_a_flood_of_samples_or_vehicles_is_shed(monkeypatch):
     assert "newcomer" in stream.vehicles
     list(stream.pull(2000))
     assert not stream.vehicles
+
+
+def test_a_slow_replay_is_not_overtaken():
+    stream, rows = Stream(config=CONFIG), []
+    for tick in range(40):
+        rows += [row for _, row in run_until(stream, tick / 4)]
+        stream.push("v", {"timestamp": tick / 10, "alt": float(tick)}, tick / 4)
+    assert [row.fields["alt_filled"] for row in rows if row.stream == "live"][12:] == [0] * 27
+
+
+@pytest.mark.parametrize("config", [None, {"channels": {"x": {}}}])
+@pytest.mark.parametrize(
+    ("values", "between"),
+    [(["NaN", 1.0, 3.0], 2), (["starting", 1.5, 2.5], 2), (["AUTO", "AUTO", "RTL"], "AUTO")],
+)
+def test_a_kind_follows_what_the_values_turn_out_to_be(config, values, between):
+    stream = Stream(config=config, rate_hz=2)
+    for time_s, value in enumerate(values):
+        with suppress(TelefillError):
+            stream.push("v", json.dumps({"timestamp": time_s, "x": value}), time_s)
+    assert stream.flush()[-2].fields["x"] == between
+
+
+def test_a_count_with_a_fraction_is_no_count():
+    stream = Stream(rate_hz=2)
+    for time_s, value in enumerate([100, 99.5]):
+        stream.push("v", {"timestamp": time_s, "charge_state": value}, time_s)
+    assert stream.flush()[-2].fields["charge_state"] == 99.75
+
+
+def test_a_senders_own_std_costs_only_itself():
+    stream = Stream(rate_hz=1)
+    stream.push("v", {"timestamp": 0, "x_std": 0.1, "x": 5, "y": 6}, 0)
+    assert (stream.channels.schema.names, stream.channels.ignored_keys) == (["x", "y"], {"x_std"})
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda: Stream(rate_hz="5"), "must be a number"),
+        (lambda: Config(channels={"yaw": Channel(kind="angel")}), "did you mean 'angle'"),
+        (lambda: Stream(config={"rate": 5}), "did you mean 'rate_hz'"),
+        (lambda: Stream().push("v", [1], 0), "mapping or JSON"),
+    ],
+)
+def test_a_wrong_argument_is_named(action, message):
+    with pytest.raises(TelefillError, match=message):
+        action()

@@ -158,8 +158,9 @@ class Link:
             self._reconnect(timeout_s, wake_on)
             return
         writers = [connection] if client.want_write() else []
-        readable, writable, _ = select.select([connection, *wake_on], writers, [], max(timeout_s, 0))
-        if connection in readable:
+        readers = [connection.fileno(), *wake_on]
+        readable, writable, _ = select.select(readers, writers, [], max(timeout_s, 0))
+        if readers[0] in readable:
             self._read()
         if writable:
             client.loop_write()

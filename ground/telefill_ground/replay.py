@@ -56,7 +56,7 @@ class Player:
     """One vehicle. Advice that is handed to `advise` is obeyed, and expires on the log's clock."""
 
     def __init__(self, topics: Topics, vehicle: str, *, speed: float, raw: bool = False) -> None:
-        self.sent = self.skipped = 0
+        self.skipped = 0
         self._topics, self._vehicle, self._speed, self._raw = topics, vehicle, speed, raw
         self._advised = AdvisedRates()
         self._elapsed_s = 0.0
@@ -67,7 +67,8 @@ class Player:
         except TelefillError as error:
             log.warning("ignoring advice: %s", error)
 
-    def play(self, script: Iterable[Message], link: Link) -> None:
+    def playing(self, script: Iterable[Message], link: Link) -> Iterator[Message]:
+        """Publish each message at its time, and yield those that advice did not skip."""
         link.wait_until_ready(CONNECT_TIMEOUT_S)
         started_s = time.monotonic()
         for elapsed_s, sensor, fields in script:
@@ -81,7 +82,7 @@ class Player:
                 continue
             topic = self._topics.sensor_topic(self._vehicle, as_level(sensor), raw=self._raw)
             link.publish(topic, wire.encode(fields))
-            self.sent += 1
+            yield Message(elapsed_s, sensor, fields)
             if link.backlog:  # a log can wait for the broker, so nothing need be dropped
                 _drain(link)
         _drain(link)

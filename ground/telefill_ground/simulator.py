@@ -33,10 +33,14 @@ _CHANNELS: dict[str, tuple[str, KindName, str, float]] = {
     "voltage": ("battery", "linear", "V", 0.005),
     "current": ("battery", "linear", "A", 0.1),
 }
+_TOLERANCES = {"position": 0.3, "velocity": 0.2, "attitude": 2.0, "voltage": 0.05, "current": 1.0}
+_TOLERANCES |= {name: 0.1 if "gyro" in name else 0.5 for name in _CHANNELS if _CHANNELS[name][0] == "imu"}
 CONFIG = Config(
     rate_hz=RATE_HZ,
     channels={
-        name: Channel(sensor=sensor, kind=kind, unit=unit)
+        name: Channel(
+            sensor=sensor, kind=kind, unit=unit, tolerance=_TOLERANCES.get(sensor) or _TOLERANCES[name]
+        )
         for name, (sensor, kind, unit, _) in _CHANNELS.items()
     }
     | {"mode": Channel(sensor="autopilot", kind="discrete")},

@@ -145,10 +145,7 @@ class Filler:
         if (unknown & near.present.any(0) & ~self.schema.discrete).any():
             std = np.where(unknown, self.schema.length(plain.spread(near)), std)
 
-        values = near.origin + local
-        for quantity in self.schema.special:
-            quantity.restore(values, local, near.origin, near.received)
-
+        values = near.restore(self.schema, local)
         behind_s = np.where(near.present[LAST], -near.offset_s[LAST], np.inf)
         ahead_s = np.where(near.present[NEXT], near.offset_s[NEXT], np.inf)
         distance_s = np.minimum(behind_s, ahead_s)

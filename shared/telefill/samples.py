@@ -62,6 +62,13 @@ class Neighbours:
         both: Bools = self.present[LAST] & self.present[NEXT]
         return both
 
+    def restore(self, schema: Schema, local: Floats) -> Floats:
+        """The values [rows, channels] at these local offsets."""
+        values = self.origin + local
+        for quantity in schema.special:
+            quantity.restore(values, local, self.origin, self.received)
+        return values
+
     def of_channels(self, columns: slice) -> "Neighbours":
         offset_s, local, received = (
             each[..., columns] for each in (self.offset_s, self.local, self.received)

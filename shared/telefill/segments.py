@@ -101,7 +101,7 @@ def _number_tracks(table: Table, time_us: Ints, values: Floats, max_gap_us: int)
             numbers[[sample.payload for sample in joined]] = current
     timeline.release()
     numbers[[stray.payload for stray in timeline.take_strays()]] = count
-    return place_empty_rows(numbers, sampled.any(1), time_us)
+    return place_empty_rows(numbers, np.asarray(sampled.any(1)), time_us)
 
 
 def place_empty_rows(numbers: Ints, placed: Bools, time_us: Ints) -> Ints:

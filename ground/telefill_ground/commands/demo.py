@@ -32,19 +32,20 @@ def main(args: argparse.Namespace) -> None:
     from telefill import load_config
     from telefill.files import check_output
     from telefill_ground import simulator
-    from telefill_ground.demo.pipeline import run_demo
+    from telefill_ground.demo.pipeline import Files, run_demo
     from telefill_ground.logs import find_logs
     from telefill_ground.training.pipeline import Options
 
-    model, plot = args.output / "demo.tfm", args.output / "demo.png"
-    check_output(model)
+    files = Files(*(args.output / f"demo.{ending}" for ending in ("tfm", "toml", "png")))
+    for path in files:
+        check_output(path, [args.config])
     config = load_config(args.config) if args.config or args.logs else simulator.CONFIG
     if args.logs:
         tables = {str(path): inputs.read(path, args).table for path in find_logs(args.logs)}
     else:
         flights = simulator.simulate(SIMULATED_FLIGHTS, SIMULATED_S)
         tables = {f"simulated flight {number}": table for number, table in enumerate(flights, 1)}
-    errors = run_demo(tables, config, Options(minutes=args.minutes), model, plot, started_s=started_s)
-    print(f"Mean absolute error on the samples not sent ({'your logs' if args.logs else 'simulated data'}):")
-    print(errors)
-    print(f"Saved {plot} and {model} in {time.monotonic() - started_s:.0f} s")
+    report = run_demo(tables, config, Options(minutes=args.minutes), files, started_s=started_s)
+    print(f"Errors of the filled values ({'your logs' if args.logs else 'simulated data'}):")
+    print(report)
+    print(f"Saved {files.plot}, the model and the config in {time.monotonic() - started_s:.0f} s")

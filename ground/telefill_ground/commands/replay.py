@@ -43,9 +43,9 @@ def main(args: argparse.Namespace) -> None:
         player = Player(config.topics, vehicle, speed=args.speed, raw=args.raw)
         advice = Subscription([config.topics.rate.replace(VEHICLE, vehicle)], player.advise)
         link = Link(broker, config.mqtt, advice if args.obey else None)
-        player.play(messages(table, schema), link)
+        sent = sum(1 for _ in player.playing(messages(table, schema), link))
         link.close()
-        skipped = f", and skipped {player.skipped:,} on advice" * args.obey
+        topic = config.topics.sensor_topic(vehicle, "#", raw=args.raw)
         print(
-            f"Sent {player.sent:,} messages to {config.topics.sensor_topic(vehicle, '#', raw=args.raw)}{skipped}"
+            f"Sent {sent:,} messages to {topic}" + f", and skipped {player.skipped:,} on advice" * args.obey
         )

@@ -1,78 +1,126 @@
-"""Thinning a flight, and streaming it through a real `telefill run` process."""
+"""Streaming a flight through real `telefill sample` and `telefill run` processes, once in each way."""
 
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from telefill import wire
-from telefill.channels import Schema
-from telefill.config import Config
+from telefill.channels import TIME_KEY, Schema
+from telefill.config import Mqtt
 from telefill.errors import TelefillError
-from telefill.table import Table, has_value
-from telefill.topics import NODE, VEHICLE
+from telefill.sampling.budget import OVERHEAD_BYTES
+from telefill.table import Table
+from telefill.topics import NODE, VEHICLE, Topics, as_filter
 from telefill_edge.link import Broker, Link, Subscription
 from telefill_ground.demo.broker import HOST, embedded_broker, free_port
-from telefill_ground.replay import Player, messages
+from telefill_ground.replay import Message, Player, messages
 
-STRIDE = 5
-STREAM_S = 8.0
-NAME = "demo"
+# Advice must come back in time, so that flight is the slower.
+ADVISED_S, SAMPLED_S = 12.0, 3.0
+ADVISED, SAMPLED, NAME = "advised", "sampled", "demo"
+_TOPICS = Topics()
 _TIMEOUT_S = 20.0
 
 
-def thin(flight: Table, schema: Schema) -> Table:
-    """Every fifth sample of each sensor, the sensors taking turns."""
-    sensors = list(dict.fromkeys(channel.sensor for channel in schema.channels.values()))
+class Streamed(NamedTuple):
+    read: Table  # by the vehicle that obeyed the advice
+    advised_rows: list[dict[str, Any]]
+    sampled_rows: list[dict[str, Any]]
+    full_bytes: int  # on the wire, with a JSON message for each row
+    sampled_bytes: int
+
+
+class _Station:
+    """Starts the processes, and hears all that they publish."""
+
+    def __init__(self, broker: Broker, config: Path, pilot: Player) -> None:
+        self.heard: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._options = ["--broker", str(broker), "--config", str(config), "--node", NAME]
+        self._pilot = pilot
+        filters = [as_filter(_TOPICS.dense), as_filter(_TOPICS.rate), _TOPICS.status.replace(NODE, "+")]
+        self.link = Link(broker, Mqtt(), Subscription(filters, self._receive))
+        self.link.wait_until_ready(_TIMEOUT_S)
+
+    def counters(self, node: str) -> dict[str, int]:
+        return dict(self._status(node).get("counters", {}))
+
+    @contextmanager
+    def running(self, node: str, *command: str) -> Iterator[Callable[[int], None]]:
+        """Yields a function that waits for so many messages to be taken, and then stops the process."""
+        with tempfile.TemporaryFile("w+") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "telefill", *command, *self._options], stderr=log
+            )
+
+            def wait_for(what: str, happened: Callable[[], object]) -> None:
+                deadline_s = time.monotonic() + _TIMEOUT_S
+                while not happened():
+                    if time.monotonic() > deadline_s or process.poll():
+                        log.seek(0)
+                        said = log.read().strip()[-300:]
+                        raise TelefillError(f"`telefill {command[0]}` did not {what}: {said!r}")
+                    self.link.poll(0.05)
+
+            def finish(count: int) -> None:
+                wait_for("take every message", lambda: self.counters(node).get("messages") == count)
+                process.terminate()
+                wait_for("stop", lambda: not self._status(node).get("online"))
+
+            try:
+                wait_for("start", lambda: self._status(node).get("online"))
+                yield finish
+            finally:
+                process.kill()
+                process.wait()
+
+    def _status(self, node: str) -> dict[str, Any]:
+        return (self.heard[_TOPICS.status.replace(NODE, node)] or [{}])[-1]
+
+    def _receive(self, topic: str, payload: bytes) -> None:
+        if topic == _TOPICS.rate.replace(VEHICLE, ADVISED):
+            self._pilot.advise(topic, payload)
+        else:
+            self.heard[topic].append(wire.decode(payload))
+
+
+def stream(flight: Table, schema: Schema, model: Path, config: Path) -> Streamed:
+    duration_s, broker, sampler = float(np.ptp(flight.time_s)), Broker(HOST, free_port()), f"{NAME}-sample"
+    advised = Player(_TOPICS, ADVISED, speed=max(duration_s / ADVISED_S, 1.0))
+    sampled = Player(_TOPICS, SAMPLED, speed=max(duration_s / SAMPLED_S, 1.0), raw=True)
+    script = list(messages(flight, schema))
+    rows = [
+        Message(elapsed_s, "all", {key: value for each in group for key, value in each.fields.items()})
+        for elapsed_s, group in groupby(script, lambda message: message.elapsed_s)
+    ]
+    with embedded_broker(broker.port), ExitStack() as stack:
+        station = _Station(broker, config, advised)
+        stack.callback(station.link.close)
+        finish_run = stack.enter_context(station.running(NAME, "run", "--model", str(model)))
+        finish_sample = stack.enter_context(station.running(sampler, "sample"))
+        read = list(advised.playing(script, station.link))
+        finish_sample(len(list(sampled.playing(rows, station.link))))
+        finish_run(len(read) + station.counters(sampler)["messages_out"])
+    return Streamed(
+        _only(flight, read),
+        station.heard[_TOPICS.dense.replace(VEHICLE, ADVISED)],
+        station.heard[_TOPICS.dense.replace(VEHICLE, SAMPLED)],
+        sum(len(wire.encode(row.fields)) + OVERHEAD_BYTES for row in rows),
+        station.counters(sampler)["wire_bytes_out"],
+    )
+
+
+def _only(flight: Table, sent: list[Message]) -> Table:
     columns = {}
     for name, column in flight.columns.items():
-        count = has_value(column).cumsum() - 1
-        kept = (count % STRIDE == sensors.index(schema.channels[name].sensor) % STRIDE) | (count == 0)
+        kept = np.isin(flight.time_s, [each.fields[TIME_KEY] for each in sent if name in each.fields])
         columns[name] = np.where(kept, column, np.array(None if column.dtype == object else np.nan))
     return Table(flight.time_s, columns)
-
-
-def stream(sent: Table, schema: Schema, model: Path, delay_s: float) -> list[dict[str, Any]]:
-    """The dense rows that the edge publishes for `sent`."""
-    config, broker = Config(), Broker(HOST, free_port())
-    dense_topic = config.topics.dense.replace(VEHICLE, NAME)
-    status_topic = config.topics.status.replace(NODE, NAME)
-    rows: list[dict[str, Any]] = []
-    statuses: list[dict[str, Any]] = [{}]
-
-    def receive(topic: str, payload: bytes) -> None:
-        (rows if topic == dense_topic else statuses).append(wire.decode(payload))
-
-    command = [sys.executable, "-m", "telefill", "run", "--broker", str(broker), "--model", str(model)]
-    with embedded_broker(broker.port), tempfile.TemporaryFile("w+") as edge_log:
-        link = Link(broker, config.mqtt, Subscription([dense_topic, status_topic], receive))
-        link.wait_until_ready(_TIMEOUT_S)
-        edge = subprocess.Popen([*command, "--node", NAME, "--delay", str(delay_s)], stderr=edge_log)
-
-        def wait_for(what: str, happened: Callable[[], object]) -> None:
-            deadline_s = time.monotonic() + _TIMEOUT_S
-            while not happened():
-                if time.monotonic() > deadline_s or edge.poll():
-                    edge_log.seek(0)
-                    raise TelefillError(f"`telefill run` did not {what}: {edge_log.read().strip()[-300:]!r}")
-                link.poll(0.05)
-
-        try:
-            wait_for("start", lambda: statuses[-1].get("online"))
-            speed = max(float(np.ptp(sent.time_s)) / STREAM_S, 1.0)
-            player = Player(config.topics, NAME, speed=speed)
-            player.play(messages(sent, schema), link)
-            count = player.sent
-            wait_for("take every message", lambda: statuses[-1].get("counters", {}).get("messages") == count)
-            edge.terminate()
-            wait_for("stop", lambda: not statuses[-1].get("online"))
-        finally:
-            edge.kill()
-            edge.wait()
-            link.close()
-    return rows

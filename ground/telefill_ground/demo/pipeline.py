@@ -2,31 +2,43 @@
 
 import logging
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
+import tomli_w
 
+from telefill import guess
+from telefill.bundle import Manifest
 from telefill.channels import Schema
-from telefill.config import Config
+from telefill.config import MAX_WAIT_S, Config
 from telefill.errors import TelefillError
+from telefill.files import replacing
 from telefill.segments import split
-from telefill.table import Table
+from telefill.table import Table, has_value
+from telefill_ground import tolerances
 from telefill_ground.demo import flight
-from telefill_ground.demo.outcome import compare
+from telefill_ground.demo.outcome import compare, error_table
 from telefill_ground.demo.plot import save_plot
 from telefill_ground.training.pipeline import Options, train
 
-FEWEST_STREAMED_ROWS, MOST_STREAMED_ROWS = 30, 1200
+FEWEST_STREAMED_ROWS, MOST_STREAMED_ROWS = 30, 900
 STREAMED_SHARE_OF_A_LONE_LOG = 0.25
-# The dense stream waits for this many of the thinned samples.
-DELAY_SAMPLES = 4.5
+SILENT_TICKS = 10
 
 log = logging.getLogger(__name__)
 
 
+class Files(NamedTuple):
+    model: Path
+    config: Path
+    plot: Path
+
+
 def run_demo(
-    tables: dict[str, Table], config: Config, options: Options, model: Path, plot: Path, *, started_s: float
+    tables: dict[str, Table], config: Config, options: Options, files: Files, *, started_s: float
 ) -> str:
-    """Train on all flights but the last, stream that one, and return the table of errors."""
+    """Train on all flights but the last, stream that one, and return the report."""
     name, unseen = tables.popitem()
     if not tables:
         cut = round(len(unseen.time_s) * (1 - STREAMED_SHARE_OF_A_LONE_LOG))
@@ -35,7 +47,7 @@ def run_demo(
         raise TelefillError(
             f"{name} is too short to stream; the demo needs {FEWEST_STREAMED_ROWS} rows to spare"
         )
-    manifest = train(tables, model, config, options, started_s=started_s).manifest
+    manifest = train(tables, files.model, config, options, started_s=started_s).manifest
     schema = Schema(manifest.channels)
 
     truth = _streamed_part(unseen.spelled_as(schema.names), schema, config.gap_limit_s(manifest.rate_hz))
@@ -43,18 +55,43 @@ def run_demo(
         raise TelefillError(
             f"{name} has no stretch of the other logs' channels to stream; put another log last"
         )
-    sent = flight.thin(truth, schema)
-    log.info("streaming one sample in %d of %s through MQTT and `telefill run`", flight.STRIDE, name)
-    rows = flight.stream(sent, schema, model, DELAY_SAMPLES * flight.STRIDE * manifest.step_s)
-    outcome = compare(truth, sent, rows, schema, manifest.rate_hz)
-    save_plot(
-        plot,
-        f"{Path(name).name}: one sample in {flight.STRIDE} sent, the rest filled at the edge",
-        truth,
-        sent,
-        outcome,
+    settings = _settings(config, manifest, truth)
+    with replacing(files.config) as scratch:
+        scratch.write_text(tomli_w.dumps(msgspec.to_builtins(settings)), encoding="utf-8")
+    schema = Schema(settings["channels"])
+
+    log.info("streaming %s through MQTT, `telefill sample` and `telefill run`", name)
+    streamed = flight.stream(truth, schema, files.model, files.config)
+    advised = compare(truth, streamed.read, streamed.advised_rows, schema)
+    sampled = compare(truth, truth, streamed.sampled_rows, schema)
+    read = _count(streamed.read) / _count(truth)
+    title = f"{Path(name).name}: {read:.0%} of the readings taken on advice, the rest filled at the edge"
+    save_plot(files.plot, title, truth, streamed.read, advised)
+    return (
+        f"{error_table(advised, sampled)}\n"
+        f"Sensing less: the sensors obeyed the rate advice, and took {read:.0%} of the readings.\n"
+        f"Sending less: the sampler sent all readings in {streamed.sampled_bytes:,} bytes instead of "
+        f"{streamed.full_bytes:,} ({1 - streamed.sampled_bytes / streamed.full_bytes:.0%} saved)."
     )
-    return outcome.table()
+
+
+def _settings(config: Config, manifest: Manifest, truth: Table) -> dict[str, Any]:
+    """A config for the processes, with suggested tolerances if the user's has none."""
+    channels = guess.merge_channels(manifest.channels, config.channels)
+    max_silence_s = config.max_silence_s
+    if all(channel.tolerance is None for channel in channels.values()):
+        schema = Schema(channels)
+        suggested = tolerances.suggest(schema, split(truth, schema, float(np.ptp(truth.time_s))).tracks[0])
+        channels = {
+            name: msgspec.structs.replace(each, tolerance=suggested.get(name, 0.0))
+            for name, each in channels.items()
+        }
+        max_silence_s = min(max(max_silence_s, SILENT_TICKS / manifest.rate_hz), MAX_WAIT_S)
+    return {"rate_hz": manifest.rate_hz, "max_silence_s": max_silence_s, "channels": channels}
+
+
+def _count(table: Table) -> int:
+    return sum(int(has_value(column).sum()) for column in table.columns.values())
 
 
 def _streamed_part(table: Table, schema: Schema, max_gap_s: float) -> Table:

@@ -49,7 +49,7 @@ def save_plot(path: Path, title: str, truth: Table, sent: Table, outcome: Outcom
         )
         since_s = time_s - truth.time_s[0]
         axes.plot(*real, color=_TRUTH, linewidth=1, label="truth", zorder=4)
-        axes.plot(*received, "o", color=_SENT, markersize=4, label="sent", zorder=5)
+        axes.plot(*received, "o", color=_SENT, markersize=4, label="read and sent", zorder=5)
         axes.plot(*received, "--", color=_LINEAR, linewidth=1, label="linear")
         axes.plot(since_s, filled, color=_FILLED, linewidth=1.8, label="filled")
         axes.fill_between(

@@ -27,7 +27,7 @@ class AdvisedRates:
     def __init__(self) -> None:
         self.expires_s = -math.inf
         self._rates_hz: dict[str, float] = {}
-        self._asked: dict[str, tuple[float, float]] = {}  # when, and the share of a sample then owed
+        self._times_s: dict[str, tuple[float, float, float]] = {}  # last asked, last read, and how late
 
     def receive(self, message: Advice | bytes, now_s: float) -> None:
         """Take a message from the rate topic. A bad one raises TelefillError and changes nothing."""
@@ -41,11 +41,14 @@ class AdvisedRates:
     def is_due(self, sensor: str, now_s: float) -> bool:
         """Ask each time that the sensor would usually be read, and skip the reading if this is False."""
         rate_hz = self.in_force(now_s).get(sensor)
-        asked_s, owed = self._asked.get(sensor, (-math.inf, 0.0))
-        earned = (now_s - asked_s) * rate_hz if rate_hz else math.inf
-        # Due if this is the nearest chance to the moment when a whole sample is owed.
-        due = owed + 1.5 * earned >= 1
-        self._asked[sensor] = (now_s, min(owed + earned - 1, 0.5) if due else owed + earned)
+        asked_s, read_s, late_s = self._times_s.get(sensor, (now_s, -math.inf, 0.0))
+        # Measured from the last reading, so that faster advice takes effect at once.
+        overdue_s = now_s - read_s + late_s - 1 / rate_hz if rate_hz else math.inf
+        half_step_s = (now_s - asked_s) / 2
+        due = overdue_s >= -half_step_s
+        # Carrying the remainder meets a rate that does not divide the usual one.
+        carried_s = overdue_s if overdue_s <= half_step_s else 0.0
+        self._times_s[sensor] = (now_s, now_s, carried_s) if due else (now_s, read_s, late_s)
         return due
 
 

@@ -66,4 +66,5 @@ class Forecaster:
             length(prediction.std) ** 2 + (TURN_WEIGHT * turn) ** 2 + (SURPRISE_WEIGHT * surprise[-1]) ** 2
         )
         alone = GAIN_OF_SURPRISE_ALONE * np.maximum(surprise[-1], surprise.mean(0))
-        return np.where(np.isnan(squares), alone, GAIN * np.sqrt(squares / age))
+        error: Floats = np.where(np.isnan(squares), alone, GAIN * np.sqrt(squares / age))
+        return error

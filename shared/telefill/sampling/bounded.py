@@ -39,12 +39,14 @@ class Gaps:
         correction = local - self._line
         length = np.maximum(self._schema.length(correction), 1e-300)
         share = np.minimum(MODEL_SHARE * self._tolerance, length) / length
-        return np.where(self.covered & ~self._schema.discrete, self._line + share * correction, local)
+        confined: Floats = self._line + share * correction
+        return np.where(self.covered & ~self._schema.discrete, confined, local)
 
     def std(self, estimated: Floats) -> Floats:
         """The 90% band is narrower than the tolerance where that holds, and no narrower elsewhere."""
         inside = np.minimum(np.hypot(estimated, self._marks[ROUNDING_STD, 1]), LARGEST_STD * self._tolerance)
-        return np.where(self.covered, inside, np.maximum(estimated, self._tolerance / BAND_STDS))
+        std: Floats = np.where(self.covered, inside, np.maximum(estimated, self._tolerance / BAND_STDS))
+        return std
 
     def rounding_std(self, behind: Bools) -> Floats:
         """Of the sample before the cell, or else of the one after it."""

@@ -2,7 +2,6 @@
 
 import math
 import secrets
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
@@ -59,7 +58,7 @@ class Sampler:
         limit = config.sampler.bytes_per_s
         self.budget = Budget(limit, 1.5 * config.max_silence_s) if limit else None
         self._selection = self._new_selection()
-        self._timeline: Timeline[Sequence[wire.Value]] = Timeline(config.gap_limit_us(config.rate_hz))
+        self._timeline: Timeline[list[wire.Value]] = Timeline(config.gap_limit_us(config.rate_hz))
         self._rate_hz, self._rate_finder = config.rate_hz, RateFinder()
         self._sender, self._sequence = secrets.randbelow(SEQUENCE_SIZE), 0
         self._payloads: list[bytes] = []
@@ -139,7 +138,7 @@ class Sampler:
         self._send_all(now_s)
         self._selection = self._new_selection()
 
-    def _add(self, arrivals: list[Arrival[Sequence[wire.Value]]], now_s: float) -> None:
+    def _add(self, arrivals: list[Arrival[list[wire.Value]]], now_s: float) -> None:
         for arrival in arrivals:
             time_us = arrival.time_us
             if self._framed and self._newest_us is not None and self.next_due_s < math.inf:

@@ -19,6 +19,7 @@ from telefill.sampling.parcel import SEQUENCE_SIZE, Header, Kept, sequence_of, s
 from telefill.sampling.selection import Selection
 from telefill.segments import Segments, place_empty_rows, split
 from telefill.table import Column, Table, as_table, has_value
+from telefill.wire import Value
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +106,8 @@ def _select(
     cells = zip(*(column.tolist() for column in track.columns.values()), strict=True)
     disputed: list[tuple[int, int]] = []
     for start, end in pairwise(starts):
-        readings, disputes = {}, len(disputed)
+        readings: dict[int, Value] = {}
+        disputes = len(disputed)
         for row, values in zip(range(start, end), cells, strict=False):
             for column in present[row].nonzero()[0].tolist():
                 if readings.setdefault(column, values[column]) != values[column]:
