@@ -25,7 +25,7 @@ from telefill_ground.demo.broker import HOST, free_port
 from telefill_ground.logs import find_logs, read_log
 
 WARM_UP_S, STRIDE = 12, 2
-# Vehicles, rate, and the targets that apply.
+# Vehicles, rate, and the targets that apply. Those with targets are also run with rate advice.
 SCENARIOS = [
     (1, 10, {"core": 3, "p99": 5, "memory": 100, "ready": 1}),
     (100, 5, {"row": 300, "memory": 100, "ready": 1}),
@@ -103,6 +103,26 @@ def measure(broker, command, samples, vehicles, rate_hz, seconds):
     }
 
 
+def sample_us_per_message(broker, command, samples, vehicles=100, rate_hz=5, seconds=20):
+    statuses = []
+    link = Link(broker, Mqtt(), Subscription(["telefill/#"], lambda *status: statuses.append(status)))
+    link.wait_until_ready(5)
+    with started(command) as process:
+        while not statuses and process.poll() is None:
+            link.poll(0.1)
+        start, usage, count = time.monotonic(), psutil.Process(process.pid), vehicles * rate_hz * seconds
+        before_s = sum(usage.cpu_times()[:2])
+        for number in range(count):
+            while (wait := start + number / vehicles / rate_hz - time.monotonic()) > 0:
+                link.poll(wait)
+            tick, vehicle = divmod(number, vehicles)
+            fields = samples[(997 * vehicle + tick) % len(samples)]
+            link.publish(f"drone/{vehicle}/raw/all", wire.encode({"timestamp": tick / rate_hz, **fields}))
+        cpu_s = sum(usage.cpu_times()[:2]) - before_s
+    link.close()
+    return cpu_s / count * 1e6
+
+
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--model", type=Path, default=ROOT / "bench/out/test/matrice/model.tfm")
@@ -126,9 +146,11 @@ def main():
     }
     lines = []
     for vehicles, rate_hz, targets in SCENARIOS:
-        for name in ("telefill", "relay"):
+        for name in ("telefill", *["with advice"] * bool(targets), "relay"):
             with mosquitto(args.out) as broker:
                 command = [*TELEFILL, "run", "--broker", broker, "--model", args.model, "--rate", rate_hz]
+                if name == "with advice":
+                    command += ["--config", fleet_folder(args, "matrice") / "fleet.toml"]
                 if name == "relay":
                     command, targets = [sys.executable, ROOT / "bench/relay.py", broker.port, rate_hz], {}
                 figures = measure(broker, command, samples, vehicles, rate_hz, args.seconds)
@@ -142,6 +164,16 @@ def main():
             ]
             lines.append([f"{vehicles} at {rate_hz} Hz", name, *cells])
             print(*lines[-1], file=sys.stderr)
+    with mosquitto(args.out) as broker:
+        config = fleet_folder(args, "matrice") / "fleet.toml"
+        us = sample_us_per_message(
+            broker, [*TELEFILL, "sample", "--broker", broker, "--config", config], samples
+        )
+    with mosquitto(args.out) as broker:
+        floor_us = sample_us_per_message(
+            broker, [sys.executable, ROOT / "bench/relay.py", broker.port], samples
+        )
+    print(f"`telefill sample`: {us:.0f} µs of CPU a message; paho forwarding them all: {floor_us:.0f} µs\n")
     print(markdown(["Vehicles", "", *(label for label, _ in columns.values())], lines))
 
 

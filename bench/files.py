@@ -1,6 +1,6 @@
-"""Time `fill` as a command and from Python on one core, beside pandas' PCHIP, on small and large logs.
+"""Time `fill` and `thin` as commands and from Python on one core, beside pandas' PCHIP, at three sizes.
 
-The logs are matrice test flights end to end (20 channels), with four rows in five emptied.
+The logs are matrice test flights end to end (20 channels), with four rows in five emptied for `fill`.
 Run bench/accuracy.py first, or give --model.
 """
 
@@ -43,11 +43,14 @@ def main():
     flights = pd.concat(map(pd.read_csv, sorted((fleet_folder(args, "matrice") / "test").glob("*.csv"))))
     model, log, out = telefill.Model(args.model), args.out / "gappy.csv", args.out / "filled.csv"
 
+    whole, config = args.out / "whole.csv", fleet_folder(args, "matrice") / "fleet.toml"
     columns = []
     for rows in SIZES:
         frame = flights.iloc[np.arange(rows) % len(flights), 1:].set_axis(
             pd.Index(np.arange(rows) / 5, name="time")
         )
+        full = frame.copy()
+        full.to_csv(whole)
         frame[np.arange(rows) % 5 != 0] = np.nan
         frame.to_csv(log)
         actions = {
@@ -57,6 +60,13 @@ def main():
             "`telefill.fill`, model": lambda frame=frame: telefill.fill(frame.index, frame, model=model),
             "`telefill.fill`, no model": lambda frame=frame: telefill.fill(frame.index, frame),
             "pandas PCHIP, in memory": lambda frame=frame: frame.interpolate("pchip"),
+            "`telefill thin`": command(
+                *TELEFILL, "thin", whole, "-o", args.out / "thin.csv", "--config", config
+            ),
+            "`telefill fill --model` of that": command(
+                *TELEFILL, "fill", args.out / "thin.csv", "-o", out, "--model", args.model
+            ),
+            "`telefill.thin`": lambda full=full: telefill.thin(full.index, full, config=config),
         }
         columns.append([seconds(action) for action in actions.values()])
     print(markdown(["Seconds", *(f"{rows:,} rows" for rows in SIZES)], zip(actions, *columns, strict=True)))

@@ -52,7 +52,7 @@ def test_a_manoeuvre_is_fast_at_its_first_sample_and_steady_flight_slow():
     assert set(baro[10:200]) == set(baro[400:]) == {0.5}
     (changed,) = (baro[200:] != 0.5).nonzero()
     assert (changed[0] <= 21, baro[200 + changed[0]]) == (True, 10)
-    assert {each["gps"] for each in rates[10:]} == {0.5}
+    assert max(each["gps"] for each in rates[10:]) <= 2.5
     assert set(rates[-1]) == {"baro", "gps"}
 
 
@@ -66,6 +66,10 @@ def test_limits_hold_for_all_sensors_and_for_each():
     config = settings(min_rate_hz=2, max_rate_hz=4, sensors={"gps": {"min_rate_hz": 1}})
     assert fly(Stream(config=config), {"baro": noise(9), "gps": noise(0, "vx")}, 10)[-1] == {
         "baro": 4,
+        "gps": 2,
+    }
+    assert fly(Stream(config=config), {"baro": noise(0), "gps": noise(0, "vx")}, 10)[-1] == {
+        "baro": 2,
         "gps": 1,
     }
 

@@ -203,7 +203,7 @@ class Stream:
     def _advise(self, jobs: list[_Job], samples: Samples) -> None:
         due = []
         for number, (vehicle, segment, _) in enumerate(jobs):
-            time_us = segment.grid.time_us(segment.live.tick - 1)
+            time_us = max(segment.grid.time_us(segment.live.tick - 1), segment.clock.newest_us)
             if (
                 vehicle.sends_unsampled
                 and not segment.closed

@@ -16,6 +16,8 @@ from telefill.samples import Samples
 
 # A forecast this many times the running level is a manoeuvre, and is followed at once.
 JUMP, SMOOTHING = 2.5, 0.3
+# Surprise alone is a noisier forecast.
+JUMP_WITHOUT_MODEL, SMOOTHING_WITHOUT_MODEL = 2.0, 0.1
 # The advice changes only when the level has moved this far from it.
 HYSTERESIS = 1.5
 REFRESHES_PER_VALIDITY = 3
@@ -43,6 +45,8 @@ class Adviser:
         self._max_silence_s = config.max_silence_s
         self._battery = filler.schema.index.get(settings.battery)
         self._valid_s = settings.valid_s or min(filler.max_gap_s, MAX_WAIT_S)
+        self._jump = JUMP if filler.model else JUMP_WITHOUT_MODEL
+        self._smoothing = SMOOTHING if filler.model else SMOOTHING_WITHOUT_MODEL
         self._limits_hz = {}
         for sensor in self._forecaster.sensors if settings.enabled else ():
             own = settings.sensors.get(sensor, Limits())
@@ -87,7 +91,7 @@ class Adviser:
         lowest_hz, highest_hz = self._limits_hz[sensor]
         wanted_hz = min(wanted_hz, HYSTERESIS * highest_hz)
         level_hz = course.levels_hz.get(sensor, wanted_hz)
-        level_hz = wanted_hz if wanted_hz > JUMP * level_hz else level_hz + SMOOTHING * (wanted_hz - level_hz)
+        level_hz += (wanted_hz - level_hz) * (1 if wanted_hz > self._jump * level_hz else self._smoothing)
         course.levels_hz[sensor] = level_hz
 
         scaled_hz = scale * min(level_hz, highest_hz)

@@ -9,10 +9,12 @@ from telefill.filler import Filler
 from telefill.samples import BEFORE, LAST, TOLERANCE, Neighbours, Queries, Samples
 
 # Chosen on training flights (see docs/advice.md). An error of one tolerance asks for GAIN samples a step.
-GAIN = 0.6
-TURN_WEIGHT, SURPRISE_WEIGHT = 0.6, 0.3
+GAIN = 0.42
+TURN_WEIGHT, SURPRISE_WEIGHT = 1.0, 0.6
+# One sensor's manoeuvre is likely to reach the others, so each is read at least this much as fast.
+SYMPATHY = 0.2
 # Without a model, surprise is all there is.
-GAIN_OF_SURPRISE_ALONE = 0.8
+GAIN_OF_SURPRISE_ALONE = 0.7
 FEWEST_SAMPLES = 3
 
 
@@ -46,7 +48,9 @@ class Forecaster:
             ready = ready & (near.marks[TOLERANCE, 0] == 0)  # a sampler needs every reading
         wanted_hz = np.where(ready, wanted_hz, np.nan)[:, self._columns]
         latest = np.where(near.present[LAST], near.origin, np.nan)
-        return Forecast(np.fmax.reduceat(wanted_hz, self._starts, axis=1), latest)
+        wanted_hz = np.fmax.reduceat(wanted_hz, self._starts, axis=1)
+        fastest_hz = np.minimum(np.fmax.reduce(wanted_hz, axis=1, keepdims=True), 1 / self.step_s)
+        return Forecast(np.hypot(wanted_hz, SYMPATHY * fastest_hz), latest)
 
     def _expected_error(self, near: Neighbours, time_us: Ints) -> Floats:
         """[rows, channels] over one step, times the gain."""
@@ -65,6 +69,6 @@ class Forecaster:
         squares = (
             length(prediction.std) ** 2 + (TURN_WEIGHT * turn) ** 2 + (SURPRISE_WEIGHT * surprise[-1]) ** 2
         )
-        alone = GAIN_OF_SURPRISE_ALONE * np.maximum(surprise[-1], surprise.mean(0))
+        alone = GAIN_OF_SURPRISE_ALONE * np.sqrt(np.square(surprise).mean(0))
         error: Floats = np.where(np.isnan(squares), alone, GAIN * np.sqrt(squares / age))
         return error

@@ -144,7 +144,8 @@ class Sampler:
             if self._framed and self._newest_us is not None and self.next_due_s < math.inf:
                 self._end_frame_before(time_us, self._newest_us, now_s)
             if self.next_due_s == math.inf:
-                self._start_waiting(time_us, now_s)
+                # A reading that was held until the next confirmed its stamp has waited already.
+                self._start_waiting(time_us, now_s - max(arrivals[-1].time_us - time_us, 0) / US_PER_S)
             if self._newest_us is None or time_us > self._newest_us:
                 self._newest_us, self.heard_s = time_us, now_s
             if not self._selection.add(time_us, arrival.channels, arrival.payload):
