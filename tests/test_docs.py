@@ -23,6 +23,11 @@ def test_a_python_example_passes_its_own_assertions(example):
     exec(example, {})
 
 
+@pytest.mark.parametrize("page", ["sampling.md", "advice.md"])
+def test_an_example_config_is_valid(page):
+    assert parse_config(blocks(page, "toml")[0]) != Config()
+
+
 def test_the_example_config_shows_the_real_defaults():
     config = parse_config(blocks("config.md", "toml")[0])
     assert config == Config(rate_hz=5, channels=config.channels)

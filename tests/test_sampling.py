@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import NAN, assert_rows_equal, messages
+from helpers import NAN, assert_rows_equal, messages, read_csv
 from telefill import Channel, Config, Sampler, Stream, Table, TelefillError, fill, thin
 from telefill.graph import BAND_STDS
 from telefill.sampling import frame, marks
@@ -389,3 +389,9 @@ def test_whatever_a_sampler_is_given_a_stream_can_read_what_it_sends(format, row
             assert sampler.counters.bad_payloads
     receive([(0, payload) for payload in sent + sampler.flush()], stream)
     assert (stream.counters.lost, stream.counters.messages) == (0, sampler.counters.messages_out)
+
+
+def test_a_stored_frame_and_a_stored_thinned_log_still_open():
+    truth, thinned = read_csv(STORED / "readings.csv"), read_csv(STORED / "marks1.csv")
+    assert_promise_kept(truth, fill(thinned.time_s, thinned.columns).columns)
+    assert_promise_kept(truth, as_columns(receive([(0, (STORED / "frame1.bin").read_bytes())], Stream())))

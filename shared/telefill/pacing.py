@@ -61,7 +61,9 @@ class LiveSegment:
             or (horizon_us == self.clock.newest_us and self._complete())
         ):
             return self._arrived_s
-        return self.clock.local_s(horizon_us) + self._grace_s(cursor)
+        # With no sample to wait for, both streams fall due together and share one inference.
+        waits = cursor.delay_us and self.clock.may_bring(horizon_us)
+        return self.clock.local_s(horizon_us) + (self.clock.longest_grace_s if waits else self.clock.grace_s)
 
     def next_due_s(self) -> float:
         live, dense = self.live, self.dense
@@ -79,9 +81,8 @@ class LiveSegment:
             return range(cursor.tick, self.grid.covering(last_us, last_us).stop)
         if cursor.parked or self.due_s(cursor, cursor.tick) > now_s:
             return range(0)
-        passed_us = max(
-            newest_us - (not self._complete()), self.clock.stamp_us(now_s - self._grace_s(cursor))
-        )
+        grace_s = self.clock.longest_grace_s if cursor.delay_us else self.clock.grace_s
+        passed_us = max(newest_us - (not self._complete()), self.clock.stamp_us(now_s - grace_s))
         return range(cursor.tick, max(self.grid.last_until(passed_us - cursor.delay_us), cursor.tick) + 1)
 
     def advance(self, cursor: Cursor, tick: int, *, empty: bool) -> None:
@@ -94,7 +95,3 @@ class LiveSegment:
     def _complete(self) -> bool:
         # In a first row, the channels known so far may be only some of them.
         return len(self.buffer) > 1 and self.buffer.newest_row_is_complete()
-
-    def _grace_s(self, cursor: Cursor) -> float:
-        """A stream that waits anyway can afford the longest."""
-        return self.clock.longest_grace_s if cursor.delay_us else self.clock.grace_s
