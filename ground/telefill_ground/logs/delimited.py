@@ -7,12 +7,13 @@ import numpy as np
 
 from telefill.table import Column, Table
 from telefill_ground.logs.layout import read_cells
-from telefill_ground.logs.log import Log, TimeColumn
+from telefill_ground.logs.log import Choices, Log, TimeColumn
 from telefill_ground.logs.times import note_other_times, parse_times
 from telefill_ground.logs.values import channel, decimal_marks, respell
 
 
-def read_delimited(path: Path, time_column: str | None, time_unit: str | None) -> Log:
+def read_delimited(path: Path, choices: Choices) -> Log:
+    time_column, time_unit = choices.time_column, choices.time_unit
     notes: list[str] = []
     raw, time_name = read_cells(path, time_column, notes)
     names = [cells.name for cells in raw]

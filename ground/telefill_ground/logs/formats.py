@@ -1,14 +1,15 @@
 """Finding logs, and choosing a reader by the file's ending."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from telefill.errors import TelefillError
+from telefill_ground.logs import recorders
 from telefill_ground.logs.delimited import read_delimited
-from telefill_ground.logs.log import Log
+from telefill_ground.logs.log import Choices, Log, Reader
 
-# A reader takes the path, the time column and the time unit. Its errors leave the file's name out.
-READERS: dict[str, Callable[[Path, str | None, str | None], Log]] = {
+READERS: dict[str, Reader] = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
     ".txt": read_delimited,
@@ -29,13 +30,15 @@ def find_logs(paths: Sequence[Path]) -> list[Path]:
     return list(found.values())
 
 
-def read_log(path: Path, *, time_column: str | None = None, time_unit: str | None = None) -> Log:
+def read_log(path: Path, **settled: Any) -> Log:
     """Read one log. The time column and its unit are worked out unless they are given."""
-    if time_unit is not None and time_unit not in TIME_UNITS:
-        raise TelefillError(f"--time-unit {time_unit!r} is unknown; use one of {', '.join(TIME_UNITS)}")
-    _check_ending(path)
+    choices = Choices(**settled)
+    if choices.time_unit not in (None, *TIME_UNITS):
+        raise TelefillError(
+            f"--time-unit {choices.time_unit!r} is unknown; use one of {', '.join(TIME_UNITS)}"
+        )
     try:
-        return READERS[path.suffix.lower()](path, time_column, time_unit)
+        return (recorders.reader_for(path) or READERS.get(path.suffix.lower(), read_delimited))(path, choices)
     except OSError as error:
         raise TelefillError(f"{path}: {error.strerror}; check the path and its permissions") from error
     except TelefillError as error:
@@ -46,12 +49,13 @@ def _logs_at(path: Path) -> list[Path]:
     if not path.exists():
         raise TelefillError(f"{path} does not exist; name a log or a folder of logs")
     if not path.is_dir():
-        _check_ending(path)
         return [path]
     logs = sorted(
         file
         for file in path.iterdir()
-        if file.suffix.lower() in READERS and not file.name.startswith(".") and file.is_file()
+        if file.suffix.lower() in (*READERS, *recorders.ENDINGS)
+        and not file.name.startswith(".")
+        and file.is_file()
     )
     if not logs:
         raise TelefillError(f"{path} holds no logs ({', '.join(READERS)}); name the folder that they are in")

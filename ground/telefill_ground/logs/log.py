@@ -1,11 +1,22 @@
 """What every reader returns."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
+from telefill.channels import Channel
 from telefill.table import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What the user settled, in place of a reader's own choice."""
+
+    time_column: str | None = None
+    time_unit: str | None = None
+    fields: tuple[str, ...] = ()  # of an autopilot's log, beyond its default channels
 
 
 @dataclass(frozen=True)
@@ -27,3 +38,8 @@ class Log:
     time: TimeColumn
     integer_columns: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()  # what was chosen or skipped; none for a clean file
+    channels: Mapping[str, Channel] = field(default_factory=dict)  # whatever the file says of its columns
+
+
+# Its errors leave the file's name out.
+Reader = Callable[[Path, Choices], Log]

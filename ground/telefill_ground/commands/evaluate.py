@@ -1,0 +1,7 @@
+"""To come."""
+
+EXTRA = "logs"
+
+
+def add_arguments(parser):
+    pass
