@@ -8,10 +8,12 @@ import time
 from telefill.arrays import US_PER_S
 from telefill.config import Config
 from telefill.errors import TelefillError
+from telefill.payloads.decoder import Decoded
 from telefill.sampling.sampler import Sampler, SamplerCounters
-from telefill.topics import as_filter, can_match, check_name, vehicle_level
+from telefill.topics import VEHICLE, can_match
 from telefill_edge.daemon import FLUSH_TIMEOUT_S, Daemon
-from telefill_edge.link import Broker, Link, Subscription
+from telefill_edge.link import Broker, Link
+from telefill_edge.reception import Reception
 
 SENSOR = "sampled"
 VEHICLES_IN_STATUS = 100
@@ -24,15 +26,14 @@ class Forwarder(Daemon):
         self._config, topics = config, config.topics
         Sampler(config)  # a config that cannot work is refused before connecting
         one_broker = str(source) == str(destination)
-        if one_broker and any(
-            can_match(topics.raw, topics.sensor_topic("v", name)) for name in (SENSOR, "other")
-        ):
-            raise TelefillError(
-                "topics.raw matches topics.sensors: on one broker, `sample` would hear itself"
-            )
-        self._templates = [topics.raw] if one_broker else list(dict.fromkeys([topics.raw, topics.sensors]))
-        subscription = Subscription([as_filter(each) for each in self._templates], self._receive)
-        super().__init__(source, config, subscription, node_suffix="-sample")
+        for template in [topics.raw, *(each.template for each in config.inputs)] if one_broker else ():
+            if can_match(template, topics.sensor_topic(VEHICLE, SENSOR)):
+                raise TelefillError(
+                    f"{template!r} matches topics.sensors: on one broker, `sample` would hear itself"
+                )
+        templates = [topics.raw] if one_broker else [topics.raw, topics.sensors]
+        self._reception = Reception(config, templates, (), self._take, self.refuse)
+        super().__init__(source, config, self._reception.subscription, node_suffix="-sample")
         self._out = self.link if one_broker else Link(destination, config.mqtt, reports_problems=True)
         self._samplers: dict[str, Sampler] = {}
         self._counters = SamplerCounters()
@@ -41,13 +42,14 @@ class Forwarder(Daemon):
         self._next_due_s = math.inf
 
     def step(self, longest_wait_s: float) -> None:
-        wait_s = min(self._next_due_s - time.monotonic(), longest_wait_s)
+        wait_s = min(min(self._next_due_s, self._reception.next_due_s) - time.monotonic(), longest_wait_s)
         if self._out is self.link:
             self.link.poll(wait_s)
         else:
             self.link.poll(wait_s, self._out.descriptors)
             self._out.poll(0)
-        if (now_s := time.monotonic()) >= self._next_due_s:
+        self._reception.release(now_s := time.monotonic())
+        if now_s >= self._next_due_s:
             for vehicle, sampler in self._samplers.items():
                 self._send(vehicle, sampler.pull(now_s))
             self._next_due_s = min((each.next_due_s for each in self._samplers.values()), default=math.inf)
@@ -55,6 +57,7 @@ class Forwarder(Daemon):
     def finish(self) -> None:
         if self.link.ready:
             self.link.poll(0)
+        self._reception.release(math.inf)
         for vehicle, sampler in self._samplers.items():
             self._send(vehicle, sampler.flush())
         if self._out is not self.link:
@@ -81,7 +84,7 @@ class Forwarder(Daemon):
             "vehicles": len(self._samplers),
             "tolerances": in_force,
             "over_budget": sorted(over_budget)[:VEHICLES_IN_STATUS],
-            "counters": dataclasses.asdict(self._counters)
+            "counters": self._reception.counted_with(dataclasses.asdict(self._counters))
             | {
                 "over_limit": self._over_limit,
                 "dropped_messages": self._out.dropped,
@@ -89,19 +92,13 @@ class Forwarder(Daemon):
             },
         }
 
-    def _receive(self, topic: str, payload: bytes) -> None:
-        now_s, templates = time.monotonic(), self._templates
-        template = templates[0] if len(templates) == 1 or can_match(templates[0], topic) else templates[1]
-        try:
-            vehicle = topic.split("/")[vehicle_level(template)]
-            if sampler := self._samplers.get(vehicle) or self._admit(vehicle, now_s):
-                self._send(vehicle, sampler.push(payload, now_s))
-                self._next_due_s = min(self._next_due_s, sampler.next_due_s)
-        except TelefillError as error:
-            self.refuse(topic, error)
+    def _take(self, decoded: Decoded) -> None:
+        vehicle, message, now_s = decoded
+        if sampler := self._samplers.get(vehicle) or self._admit(vehicle, now_s):
+            self._send(vehicle, sampler.push(message, now_s))
+            self._next_due_s = min(self._next_due_s, sampler.next_due_s)
 
     def _admit(self, vehicle: str, now_s: float) -> Sampler | None:
-        check_name("vehicle", vehicle)
         samplers = self._samplers
         if len(samplers) >= self._config.mqtt.max_vehicles:
             quietest = min(samplers, key=lambda name: samplers[name].heard_s)

@@ -24,6 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="of the dense stream (default: 2 x max_silence_s + 0.5)",
     )
+    cli.add_input_arguments(parser)
+    parser.add_argument(
+        "--output-format", choices=["json", "line"], help="JSON (default) or Influx line protocol"
+    )
     cli.add_node_argument(parser)
     parser.add_argument(
         "--provider",
@@ -45,6 +49,9 @@ def main(args: argparse.Namespace) -> None:
 
     broker = Broker.from_url(args.broker)
     config = load_config(args.config).with_mqtt(version=args.mqtt_version, qos=args.qos, node=args.node)
+    config = config.with_input(args.topic, args.preset, args.vehicle).overridden(
+        output_format=args.output_format
+    )
     model = Model(args.model, provider=args.provider, threads=args.threads) if args.model else None
     stream = Stream(
         model=model,

@@ -10,11 +10,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from telefill import wire
-from telefill.errors import TelefillError
+from telefill.payloads import lines
+from telefill.payloads.decoder import Decoded
 from telefill.stream import Row, Stream
-from telefill.topics import VEHICLE, as_filter, check_name, vehicle_level
+from telefill.topics import VEHICLE
 from telefill_edge.daemon import Daemon
-from telefill_edge.link import Broker, Subscription
+from telefill_edge.link import Broker
+from telefill_edge.reception import Reception
 
 # Rows cost far less in batches, so a fleet waits a little for more of them to fall due.
 BATCH_WAIT_PER_VEHICLE_S, LONGEST_BATCH_WAIT_S = 0.0005, 0.04
@@ -26,10 +28,12 @@ log = logging.getLogger(__name__)
 class Runtime(Daemon):
     def __init__(self, stream: Stream, broker: Broker) -> None:
         topics = stream.config.topics
-        super().__init__(broker, stream.config, Subscription([as_filter(topics.sensors)], self._receive))
+        known = stream.channels.schema.names
+        self._reception = Reception(stream.config, [topics.sensors], known, self._take, self.refuse)
+        super().__init__(broker, stream.config, self._reception.subscription)
+        self._as_lines = stream.config.output_format == "line"
         self._stream = stream
         self._templates = {"live": topics.live, "dense": topics.dense}
-        self._vehicle_level = vehicle_level(topics.sensors)
         self._checksum = stream.model.bundle.checksum if stream.model else None
         self._lags_s: deque[float] = deque(maxlen=LAGS_KEPT)
         self._next_batch_s = -math.inf
@@ -37,8 +41,9 @@ class Runtime(Daemon):
 
     def step(self, longest_wait_s: float) -> None:
         stream = self._stream
-        self.link.poll(min(max(stream.next_due_s, self._next_batch_s) - time.monotonic(), longest_wait_s))
-        now_s = time.monotonic()
+        due_s = min(max(stream.next_due_s, self._next_batch_s), self._reception.next_due_s)
+        self.link.poll(min(due_s - time.monotonic(), longest_wait_s))
+        self._reception.release(now_s := time.monotonic())
         if now_s >= max(stream.next_due_s, self._next_batch_s):
             self._publish(stream.pull(now_s))
             self._advise()
@@ -47,11 +52,12 @@ class Runtime(Daemon):
     def finish(self) -> None:
         if self.link.ready:
             self.link.poll(0)
+        self._reception.release(math.inf)
         self._publish(self._stream.flush())
-        counters = self._stream.counters
+        counters = self._counters()
         log.info(
             "stopped: %d messages in (%d bad), %d live and %d dense rows out",
-            *(counters.messages, counters.bad_payloads, counters.live_rows, counters.dense_rows),
+            *(counters[key] for key in ("messages", "bad_payloads", "live_rows", "dense_rows")),
         )
 
     def status(self) -> dict[str, object]:
@@ -73,7 +79,7 @@ class Runtime(Daemon):
             "lag_p50_ms": round(float(lags_ms[len(lags_ms) // 2]), 3),
             "lag_p99_ms": round(float(lags_ms[int(len(lags_ms) * 0.99)]), 3),
             "ignored_keys": sorted(stream.channels.ignored_keys),
-            "counters": dataclasses.asdict(stream.counters)
+            "counters": self._counters()
             | {
                 "model_failed_rows": stream.health.failed_rows,
                 "dropped_rows": self.link.dropped,
@@ -81,28 +87,17 @@ class Runtime(Daemon):
             },
         }
 
+    def _counters(self) -> dict[str, int]:
+        return self._reception.counted_with(dataclasses.asdict(self._stream.counters))
+
     def _batch_wait_s(self) -> float:
         others = max(len(self._stream.vehicles) - 1, 0)
         return min(
             others * BATCH_WAIT_PER_VEHICLE_S, LONGEST_BATCH_WAIT_S, 0.25 / (self._stream.rate_hz or 1)
         )
 
-    def _receive(self, topic: str, payload: bytes) -> None:
-        try:
-            vehicle = topic.split("/")[self._vehicle_level]
-            if vehicle not in self._stream.vehicles:
-                self._check_vehicle(vehicle)
-            self._stream.push(vehicle, payload, time.monotonic())
-        except TelefillError as error:
-            self.refuse(topic, error)
-
-    def _check_vehicle(self, name: str) -> None:
-        try:
-            check_name("vehicle", name)
-        except TelefillError:
-            self._stream.counters.messages += 1
-            self._stream.counters.bad_payloads += 1
-            raise
+    def _take(self, decoded: Decoded) -> None:
+        self._stream.push(decoded.vehicle, decoded.message, decoded.arrived_s)
 
     def _advise(self) -> None:
         stream = self._stream
@@ -113,5 +108,6 @@ class Runtime(Daemon):
 
     def _publish(self, rows: Iterable[Row]) -> None:
         for vehicle, stream, fields, due_s in rows:
-            self.link.publish(self._templates[stream].replace(VEHICLE, vehicle), wire.encode(fields))
+            payload = lines.encode(vehicle, fields) if self._as_lines else wire.encode(fields)
+            self.link.publish(self._templates[stream].replace(VEHICLE, vehicle), payload)
             self._lags_s.append(time.monotonic() - due_s)

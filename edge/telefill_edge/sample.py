@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="widen the tolerances as needed to send no more than this for each vehicle",
     )
+    cli.add_input_arguments(parser)
     cli.add_node_argument(parser)
 
 
@@ -32,4 +33,5 @@ def main(args: argparse.Namespace) -> None:
     source = Broker.from_url(args.broker)
     config = load_config(args.config).with_mqtt(version=args.mqtt_version, qos=args.qos, node=args.node)
     config = config.with_sampler(format=args.format, bytes_per_s=args.bytes_per_s)
+    config = config.with_input(args.topic, args.preset, args.vehicle)
     Forwarder(config, source, Broker.from_url(args.to, "--to") if args.to else source).run()

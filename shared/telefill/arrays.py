@@ -12,6 +12,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 US_PER_S = 1_000_000
 # Whole microseconds stay exact in float64 up to 2**53, which is the year 2255 in epoch seconds.
 LARGEST_TIME_S = 9e9
+EARLIEST_EPOCH_S = 6e8  # 1989: smaller numbers count from power-on or take-off
 
 
 def microseconds(time_s: ArrayLike) -> Ints:

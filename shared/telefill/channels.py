@@ -26,6 +26,7 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: KindName | None = None
     unit: str | None = None
     tolerance: float | None = None
+    missing: tuple[float, ...] | None = None  # the numbers that stand for no reading
 
 
 class Schema:

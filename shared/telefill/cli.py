@@ -38,6 +38,12 @@ def add_broker_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--qos", type=int, choices=[0, 1], help="(default: 0)")
 
 
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--topic", metavar="PATTERN", help="also read this, such as 'fleet/{vehicle}/#'")
+    parser.add_argument("--vehicle", metavar="ID", help="the vehicle of a --topic that has no {vehicle}")
+    parser.add_argument("--preset", choices=["dji-osd"], help="read DJI's Cloud API")
+
+
 def add_node_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--node", help="this machine's name in the status topic (default: the host's)")
 

@@ -12,6 +12,7 @@ import tomli
 from telefill.arrays import US_PER_S
 from telefill.channels import Channel, KindName
 from telefill.errors import TelefillError, suggestion
+from telefill.payloads.inputs import Input, Source
 from telefill.topics import Topics
 
 CONFIG_VERSION = 1
@@ -91,6 +92,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     max_gap_s: float | None = None
     delay_s: float | None = None
     channels: dict[str, Channel] = msgspec.field(default_factory=dict)
+    inputs: tuple[Input, ...] = ()
+    output_format: Literal["json", "line"] = "json"
     topics: Topics = Topics()
     mqtt: Mqtt = Mqtt()
     sampler: Sampling = Sampling()
@@ -101,6 +104,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         _check_range("max_silence_s", self.max_silence_s, 0.001, MAX_WAIT_S)
         _check_range("max_gap_s", self.max_gap_s, 0.001, 24 * MAX_WAIT_S)
         _check_range("delay_s (--delay)", self.delay_s, 0, MAX_WAIT_S)
+        for each in self.inputs:
+            self.topics.check_not_output(f"the input {each.template!r}", each.template)
         for name, channel in self.channels.items():
             if not isinstance(channel, Channel):
                 raise TelefillError(f"channels.{name} must be a telefill.Channel")
@@ -113,6 +118,15 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
 
     def with_mqtt(self, **flags: Any) -> "Config":
         return self.overridden(mqtt=Mqtt(**_with_flags(self.mqtt, flags)))
+
+    def with_input(self, topic: str | None, preset: Any, vehicle: str | None = None) -> "Config":
+        if not (topic or preset):
+            return self
+        return self.overridden(inputs=(Input(topic=topic, preset=preset, vehicle=vehicle), *self.inputs))
+
+    @property
+    def preset_channels(self) -> dict[str, Channel]:
+        return {name: channel for each in self.inputs for name, channel in each.described.items()}
 
     def with_sampler(self, **flags: Any) -> "Config":
         return self.overridden(sampler=Sampling(**_with_flags(self.sampler, flags)))
@@ -177,6 +191,13 @@ def _from_settings(settings: Mapping[str, Any]) -> Config:
     _check_keys(settings, Config, "")
     for key, shape in (("topics", Topics), ("mqtt", Mqtt), ("sampler", Sampling), ("advice", Advising)):
         _check_keys(settings.get(key), shape, f"{key}.")
+    inputs = settings.get("inputs", [])
+    if not isinstance(inputs, list | tuple):
+        raise TelefillError("write each input under [[inputs]], with two brackets")
+    for each in inputs:
+        _check_keys(each, Input, "inputs.")
+        for name, source in _table(each, "channels").items():
+            _check_keys(source, Source, f"inputs.channels.{name}.")
     for name, limits in _table(_table(settings, "advice"), "sensors").items():
         _check_keys(limits, Limits, f"advice.sensors.{name}.")
     for name, channel in _table(settings, "channels").items():
@@ -187,8 +208,8 @@ def _from_settings(settings: Mapping[str, Any]) -> Config:
     return config
 
 
-def _table(settings: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    table = settings.get(key)
+def _table(settings: object, key: str) -> Mapping[str, Any]:
+    table = settings.get(key) if isinstance(settings, Mapping) else None
     return table if isinstance(table, Mapping) else {}
 
 

@@ -11,6 +11,7 @@ from telefill.channels import FILLED_SUFFIX, MAX_CHANNELS, STD_SUFFIX, TIME_KEY,
 from telefill.errors import TelefillError
 from telefill.sampling.parcel import Bound, described_by, is_understood
 from telefill.table import as_table
+from telefill.unknowns import USUAL_MARKERS, Unknowns
 
 MAX_KEY_LENGTH = 128
 MAX_IGNORED_KEYS = 32
@@ -31,12 +32,14 @@ class _CountsBadValues(Protocol):
 class ChannelFinder:
     """Keeps the schema, which is replaced whenever messages show a new channel or a wrong guess."""
 
-    def __init__(self, described: Mapping[str, Channel], *, grows: bool) -> None:
+    def __init__(
+        self, described: Mapping[str, Channel], *, grows: bool, if_heard: Mapping[str, Channel]
+    ) -> None:
         if TIME_KEY in described:
             raise TelefillError(f"a channel cannot be named '{TIME_KEY}': that key carries the time")
         self.ignored_keys: set[str] = set()
         self._grows = grows
-        self._stated = dict(described)
+        self._stated = {**if_heard, **described}
         self._unheard = {
             name for name, channel in described.items() if channel.kind is None and not channel.tolerance
         }
@@ -85,6 +88,8 @@ class ChannelFinder:
             if type(value) is not float or value - value != 0:
                 if wire.is_missing(value):
                     continue
+                if isinstance(value, str) and column not in discrete:
+                    value = wire.as_number(value, otherwise=value)  # some publishers quote their numbers
                 if (value := wire.reading(value, discrete=column in discrete)) is None:
                     counters.bad_values += 1
                     continue
@@ -102,6 +107,7 @@ class ChannelFinder:
 
     def _use(self, schema: Schema) -> None:
         self.schema = schema
+        self.unknowns = Unknowns(schema)
         self.discrete = frozenset(schema.discrete.nonzero()[0].tolist())
         self._accounted_for = {TIME_KEY, *schema.names, *self.ignored_keys}
         self._understood: dict[Bound, bool] = {}
@@ -134,7 +140,9 @@ class ChannelFinder:
         if readings:
             table = as_table([0], {name: [readings[name]] for name in fields if name in readings})
             if self._try_adding(
-                guess.complete(dict.fromkeys(table.columns, Channel()), table.columns).channels
+                guess.complete(
+                    {name: self._stated.get(name, Channel()) for name in table.columns}, table.columns
+                ).channels
             ):
                 self._in_doubt.update(readings)
                 for name, value in readings.items():
@@ -204,8 +212,11 @@ def _is_nested(field: object) -> bool:
 
 def _telling(field: object) -> wire.Value | None:
     """A value that shows what kind its channel is."""
-    value = wire.reading(field, discrete=True)
-    return None if isinstance(value, str) and value.strip().lower() in _PLACEHOLDERS else value
+    value = wire.reading(
+        wire.as_number(field, otherwise=field) if isinstance(field, str) else field, discrete=True
+    )
+    silent = value.strip().lower() in _PLACEHOLDERS if isinstance(value, str) else value in USUAL_MARKERS
+    return None if silent else value
 
 
 def _clashes(name: str, taken: set[str]) -> bool:

@@ -1,5 +1,6 @@
 """Turning a table into tracks: numbers in schema order, one row per instant, split where the clock breaks."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,13 @@ from telefill.samples import Track
 from telefill.sampling.thinned import TableMarks
 from telefill.table import Table, has_value
 from telefill.timeline import Arrival, Timeline
+from telefill.unknowns import Unknowns
 
 # With more backward steps than this, a table was sorted by something else: its order says nothing.
 SHUFFLED_SHARE = 0.3
 SHUFFLED_AT_LEAST = 3
+
+log = logging.getLogger(__name__)
 
 
 class Segments(NamedTuple):
@@ -27,7 +31,10 @@ class Segments(NamedTuple):
 
 
 def split(table: Table, schema: Schema, max_gap_s: float, marked: TableMarks | None = None) -> Segments:
-    time_us, values = microseconds(table.time_s), _numbers(table, schema)
+    time_us, values = (
+        microseconds(table.time_s),
+        _numbers(table, schema, None if marked else Unknowns(schema)),
+    )
     if marked:
         # The clock's breaks were found before the table was thinned, and each part got its own sender.
         track_of_row = place_empty_rows(marked.sender_of_row, marked.sender_of_row >= 0, time_us)
@@ -55,11 +62,17 @@ def _misplaced(tracks: list[Track]) -> set[int]:
     return found
 
 
-def _numbers(table: Table, schema: Schema) -> Floats:
+def _numbers(table: Table, schema: Schema, unknowns: Unknowns | None) -> Floats:
     values = np.full((len(table.time_s), len(schema)), np.nan)
     for name in schema.index.keys() & table.columns.keys():
         column, place = table.columns[name], schema.index[name]
-        (rows,) = has_value(column).nonzero()
+        known = has_value(column)
+        if unknowns and column.dtype.kind == "f" and (markers := unknowns.among(place, column)).any():
+            log.info(
+                "%s: %d values such as %g are taken for unknown", name, markers.sum(), column[markers][0]
+            )
+            known &= ~markers
+        (rows,) = known.nonzero()
         if schema.discrete[place]:
             values[rows, place] = rows
         elif column.dtype.kind == "f":

@@ -66,13 +66,13 @@ class Stream:
         self.backlog_s = 0.0  # how far behind whatever takes the rows is, which slows the advice
         trained = self.model.manifest.channels if self.model else {}
         described = guess.merge_channels(trained, self.config.channels)
-        self.channels = ChannelFinder(described, grows=not described)
+        self.channels = ChannelFinder(described, grows=not described, if_heard=self.config.preset_channels)
         if described:
             self.config.advice.check_names(self.channels.schema.channels)
         self._rate_finder = RateFinder()
         self._waiting: list[tuple[str, intake.Delivery, float]] = []  # until there is a rate
         self._texture_seed = seed if realistic else None
-        self._fleet = Fleet(self._filler(), self.config, self.counters, discrete=(), max_rows=0)
+        self._fleet = Fleet(self._filler(), self.config, self.counters, self.channels, max_rows=0)
         self._reconfigure()
 
     def push(self, vehicle: str, message: wire.Message, now_s: float) -> None:
@@ -132,7 +132,6 @@ class Stream:
         self._layout = RowLayout(schema)
         self._fleet.filler = self._filler()
         self._adviser = Adviser(self._fleet.filler, self.config)
-        self._fleet.discrete = self.channels.discrete
         self._share_memory()
         for vehicle in self.vehicles.values():
             for segment in vehicle.segments:
@@ -175,6 +174,8 @@ class Stream:
             self._share_memory()
         vehicle.add(delivery.header, delivery.samples, now_s)
         self.next_due_s = min(self.next_due_s, vehicle.due_s)
+        if not vehicle.segments:
+            del self.vehicles[name]
 
     def _batches(self, due: list[Vehicle], now_s: float) -> Iterator[list[_Job]]:
         jobs: list[_Job] = []
@@ -224,7 +225,7 @@ class Stream:
         messages = self._layout.fields(filler.grid.times_s(ticks), filled)
 
         rows = []
-        labelled = [filler.schema.names[column] for column in self._fleet.discrete]
+        labelled = [filler.schema.names[column] for column in self.channels.discrete]
         history_us = -int(filler.context_us.min(initial=0)) + 1
         for vehicle, segment, due_ticks in jobs:
             for (cursor, tick), fields in zip(due_ticks, messages, strict=False):

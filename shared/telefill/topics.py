@@ -7,6 +7,7 @@ from telefill.errors import TelefillError
 VEHICLE = "{vehicle}"
 NODE = "{node}"
 MAX_NAME_LENGTH = 128
+OUTPUTS = ("live", "dense", "rate", "status")
 
 
 def as_level(name: str) -> str:
@@ -36,17 +37,19 @@ class Topics(msgspec.Struct, frozen=True, kw_only=True):
             if getattr(self, key).split("/").count(VEHICLE) != 1:
                 raise TelefillError(f"topics.{key} needs {VEHICLE} once, as a whole level")
         for key in ("sensors", "raw"):
-            _check_filter(key, getattr(self, key))
-        for key in ("live", "dense", "rate", "status"):
+            check_filter(f"topics.{key}", getattr(self, key))
+        for key in OUTPUTS:
             topic = getattr(self, key)
             if not topic or set(topic) & set("+#\0"):
                 raise TelefillError(f"topics.{key} is published to, so it cannot be empty or hold '+' or '#'")
-            if can_match(self.sensors, topic):
-                raise TelefillError(
-                    f"topics.sensors matches topics.{key}: telefill would fill its own output"
-                )
+        self.check_not_output("topics.sensors", self.sensors)
         if len({self.live, self.dense, self.rate}) < 3:
             raise TelefillError("topics.live, topics.dense and topics.rate must differ")
+
+    def check_not_output(self, where: str, listened: str) -> None:
+        for key in OUTPUTS:
+            if can_match(listened, getattr(self, key)):
+                raise TelefillError(f"{where} matches topics.{key}: telefill would fill its own output")
 
     def sensor_topic(self, vehicle: str, sensor: str, *, raw: bool = False) -> str:
         """A topic for publishing as a sensor would, to `run` or (raw) to `sample`."""
@@ -73,9 +76,19 @@ def can_match(listened: str, published: str) -> bool:
     )
 
 
-def _check_filter(key: str, template: str) -> None:
+def covers(wanted: str, topic: str) -> bool:
+    """Whether a filter hears a topic, or all that another filter does."""
+    wants, levels = wanted.split("/"), topic.split("/")
+    if wants[-1] == "#":
+        wants, levels = wants[:-1], levels[: len(wants) - 1]
+    return len(wants) == len(levels) and all(
+        want == level or (want == "+" and level != "#") for want, level in zip(wants, levels, strict=True)
+    )
+
+
+def check_filter(where: str, template: str) -> None:
     levels = template.split("/")
-    if "#" in levels[:-1] or any(len(level) > 1 and set(level) & set("+#") for level in levels):
-        raise TelefillError(f"topics.{key}: '+' must be a whole level, and '#' the whole last one")
+    if "#" in levels[:-1] or any(len(level) > 1 and set(level) & set("+#\0") for level in levels):
+        raise TelefillError(f"{where}: '+' must be a whole level, and '#' the whole last one")
     if template.startswith("$share/"):
-        raise TelefillError(f"topics.{key}: a shared subscription would split a vehicle's samples")
+        raise TelefillError(f"{where}: a shared subscription would split a vehicle's samples")

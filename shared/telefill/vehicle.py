@@ -2,13 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
 
 from telefill.arrays import US_PER_S
 from telefill.config import Config
+from telefill.discovery import ChannelFinder
 from telefill.filler import Filler
 from telefill.pacing import LiveSegment
 from telefill.sampling.bounded import Mark
@@ -22,8 +23,8 @@ MAX_WAITING_SEGMENTS = 8
 
 class Sample(msgspec.Struct, gc=False):
     time_us: int
-    columns: Sequence[int]
-    values: Sequence[Value]
+    columns: list[int]
+    values: list[Value]
     marks: Sequence[Mark] | None
 
 
@@ -34,6 +35,7 @@ class Counters:
     messages: int = 0
     bad_payloads: int = 0
     bad_values: int = 0
+    unknown_values: int = 0
     lost: int = 0
     repeated: int = 0
     late: int = 0
@@ -51,7 +53,7 @@ class Fleet:
     filler: Filler
     config: Config
     counters: Counters
-    discrete: Collection[int]
+    channels: ChannelFinder
     max_rows: int
 
 
@@ -64,6 +66,7 @@ class Vehicle:
         self.sends_unsampled = False
         self._fleet = fleet
         self._timeline: Timeline[Sample] = Timeline(round(fleet.filler.max_gap_s * US_PER_S))
+        self._latest: dict[int, Value] = {}
         self._sequences = Sequences()
         self._senders_silence_us = 0
 
@@ -77,6 +80,8 @@ class Vehicle:
         else:
             self.sends_unsampled = True
         for sample in samples:
+            if not header and not self._screen(sample):
+                continue
             time_us = sample.time_us
             expected_us = (
                 self.segments[-1].clock.stamp_us(now_s) if self.segments and not header else math.inf
@@ -113,6 +118,13 @@ class Vehicle:
 
     def reschedule(self) -> None:
         self.due_s = min(self.segments[0].next_due_s(), self._leap_due_s()) if self.segments else math.inf
+
+    def _screen(self, sample: Sample) -> bool:
+        """False if it held only markers for unknown."""
+        count, unknowns = len(sample.columns), self._fleet.channels.unknowns
+        sample.columns, sample.values = unknowns.screen(sample.columns, sample.values, self._latest)
+        self._fleet.counters.unknown_values += count - len(sample.columns)
+        return bool(sample.columns)
 
     def _leap_due_s(self) -> float:
         """A stamp that seemed too far ahead is believed once the clock gets there."""
@@ -153,6 +165,6 @@ class Vehicle:
             if len(segment.buffer) >= fleet.max_rows:
                 fleet.counters.over_limit += 1
             elif not segment.buffer.add(
-                sample.time_us, sample.columns, sample.values, sample.marks, fleet.discrete
+                sample.time_us, sample.columns, sample.values, sample.marks, fleet.channels.discrete
             ):
                 fleet.counters.repeated += 1

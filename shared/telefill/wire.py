@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,6 +18,7 @@ MAX_TEXT_LENGTH = 256
 Value: TypeAlias = float | int | bool | str
 Fields: TypeAlias = dict[str, Value]
 Message: TypeAlias = Mapping[str, Any] | bytes | str
+Other = TypeVar("Other")
 
 encode = msgspec.json.Encoder().encode
 
@@ -35,14 +36,17 @@ def as_fields(message: Message) -> Mapping[str, Any]:
     return message
 
 
-def decode(payload: bytes | str) -> dict[str, Any]:
-    check_size(payload)
+def parse_json(text: bytes | str) -> Any:
     try:
         # Python publishers send a bare NaN, which only the standard parser takes.
-        message = json.loads(payload)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise TelefillError("not valid JSON") from error
-    if not isinstance(message, dict):
+
+
+def decode(payload: bytes | str) -> dict[str, Any]:
+    check_size(payload)
+    if not isinstance(message := parse_json(payload), dict):
         raise TelefillError("not a JSON object")
     return message
 
@@ -54,6 +58,13 @@ def stamp_us(message: Mapping[str, Any]) -> int:
     if not -LARGEST_TIME_S <= stamp <= LARGEST_TIME_S:
         raise TelefillError(f"'{TIME_KEY}' must be in seconds, and at most {LARGEST_TIME_S:g} in size")
     return round(float(stamp) * US_PER_S)
+
+
+def as_number(text: str, *, otherwise: Other) -> float | Other:
+    try:
+        return float(text)
+    except ValueError:
+        return otherwise
 
 
 def is_missing(value: object) -> bool:

@@ -30,6 +30,7 @@ class SamplerCounters:
     messages: int = 0
     bad_payloads: int = 0
     bad_values: int = 0
+    unknown_values: int = 0
     late: int = 0
     stray_stamps: int = 0
     clock_steps: int = 0
@@ -52,7 +53,7 @@ class Sampler:
         config.require_tolerances()
         self.counters = SamplerCounters()
         self.next_due_s = math.inf
-        self.channels = ChannelFinder(config.channels, grows=True)
+        self.channels = ChannelFinder(config.channels, grows=True, if_heard=config.preset_channels)
         self._framed = config.sampler.format == "frame"
         self._max_silence_us = silence_us(config)
         limit = config.sampler.bytes_per_s
@@ -64,6 +65,7 @@ class Sampler:
         self._payloads: list[bytes] = []
         self._newest_us: int | None = None
         self.heard_s = -math.inf
+        self._latest: dict[int, wire.Value] = {}
         self._halfway = False
         self._half_start_us = 0
         self._seen_us: list[float] = []
@@ -94,6 +96,9 @@ class Sampler:
         except TelefillError:
             counters.bad_payloads += 1
             raise
+        count = len(columns)
+        columns, values = self.channels.unknowns.screen(columns, values, self._latest)
+        counters.unknown_values += count - len(columns)
         if columns:
             counters.values_in += len(columns)
             if not self._rate_hz and self._rate_finder.add("", stamp_us, columns, now_s):

@@ -18,7 +18,7 @@ from telefill.sampling import marks
 from telefill.sampling.parcel import SEQUENCE_SIZE, Header, Kept, sequence_of, silence_us
 from telefill.sampling.selection import Selection
 from telefill.segments import Segments, place_empty_rows, split
-from telefill.table import Column, Table, as_table, has_value
+from telefill.table import Column, Table, as_table
 from telefill.wire import Value
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def thin(time_s: ArrayLike, columns: Mapping[str, ArrayLike], *, config: ConfigS
     spacings_us = []
     for rows in tracks:
         selection = Selection(schema, silence_us(config), rounded=False)
-        kept_by_row |= _select(selection, table.take(rows), segments.time_us[rows], sent, rows)
+        kept_by_row |= _select(selection, table.take(rows), segments, sent, rows)
         spacings_us.append(selection.spacing_us)
 
     marked = _marked_rows(list(kept_by_row), segments)
@@ -98,10 +98,10 @@ def _marked_rows(keeping: list[int], segments: Segments) -> Bools:
 
 
 def _select(
-    selection: Selection, track: Table, time_us: Ints, sent: Bools, rows: Ints
+    selection: Selection, track: Table, segments: Segments, sent: Bools, rows: Ints
 ) -> dict[int, list[Kept]]:
     """Set `sent` in the table's `rows` that make up `track`, and return what each of them keeps."""
-    present = np.stack([has_value(column) for column in track.columns.values()], axis=1)
+    time_us, present = segments.time_us[rows], ~np.isnan(segments.values[rows])
     starts = np.flatnonzero(np.diff(time_us, prepend=time_us[0] - 1, append=time_us[-1] + 1)).tolist()
     cells = zip(*(column.tolist() for column in track.columns.values()), strict=True)
     disputed: list[tuple[int, int]] = []

@@ -1,0 +1,1 @@
+"""From whatever a publisher sends to flat messages with a time in seconds."""

@@ -1,0 +1,163 @@
+"""One clock in seconds for a vehicle whose messages stamp in any unit, in several ways, or not at all."""
+
+import math
+import re
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from functools import lru_cache
+from itertools import pairwise
+
+import msgspec
+
+from telefill.arrays import EARLIEST_EPOCH_S, LARGEST_TIME_S
+from telefill.errors import TelefillError
+from telefill.wraps import wrap_between
+
+PER_S = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+MAX_COUNTERS = 16
+# No clock in ms or finer is ever seen this early, or steps by less.
+SMALLEST_FINE_COUNT = 50
+SHORTEST_PACE_S = 0.25
+ANOTHER_CLOCK_S = 60.0
+# Values that are published one to a topic arrive this close together, and share a stamp.
+TOGETHER_S = 0.005
+
+_UNIT_WORDS = {
+    **dict.fromkeys(["s", "sec", "secs", "seconds"], "s"),
+    **dict.fromkeys(["ms", "msec", "millis"], "ms"),
+    **dict.fromkeys(["us", "usec", "micros"], "us"),
+    **dict.fromkeys(["ns", "nsec", "nanos"], "ns"),
+}
+_STEMS = ["timestamp", "time", "ts", "stamp", "datetime", "epoch", "unixtime", "utc", "t", "uptime", ""]
+_TIME_NAME = re.compile(f"({'|'.join(_STEMS)})(?:boot|unix|utc|epoch)?({'|'.join(_UNIT_WORDS)})?")
+
+
+def time_key(paths: Iterable[object]) -> str | None:
+    """The path most likely to hold the time: the shallowest, and then the best named."""
+    ranked = [(rank, path) for path in paths if isinstance(path, str) and (rank := _rank(path[:300]))]
+    return min(ranked)[1] if ranked else None
+
+
+@lru_cache(maxsize=4096)
+def _rank(path: str) -> tuple[int, int] | None:
+    match = _TIME_NAME.fullmatch(_letters(path))
+    if not match or not (match[1] or match[2] in ("millis", "micros")):
+        return None
+    return path.count("."), _STEMS.index(match[1])
+
+
+@lru_cache(maxsize=256)
+def named_unit(path: str) -> str | None:
+    match = _TIME_NAME.fullmatch(_letters(path))
+    return _UNIT_WORDS.get(match[2]) if match else None
+
+
+def _letters(path: str) -> str:
+    return re.sub(r"[\W_]", "", path.rpartition(".")[2].lower())
+
+
+def as_count(stamp: object) -> tuple[float, str | None]:
+    """A stamp as a number, and its unit if it was a date. A date with no zone is taken as UTC."""
+    try:
+        if isinstance(stamp, str):
+            stamp = msgspec.convert(stamp.strip(), datetime if ":" in stamp else int | float, strict=False)
+        if isinstance(stamp, datetime):
+            return (stamp if stamp.tzinfo else stamp.replace(tzinfo=timezone.utc)).timestamp(), "s"
+    except (ValueError, OverflowError):
+        pass
+    if (
+        isinstance(stamp, bool)
+        or not isinstance(stamp, int | float)
+        or not abs(stamp) <= LARGEST_TIME_S * 1e9
+    ):
+        raise TelefillError(f"{str(stamp)[:40]!r} is neither a number nor an ISO 8601 time")
+    return stamp, None
+
+
+def unit_by_size(count: float) -> int:
+    """Counts a second, if this is a time since 1970."""
+    return next((per_s for per_s in PER_S.values() if EARLIEST_EPOCH_S <= count / per_s <= LARGEST_TIME_S), 1)
+
+
+def unit_by_pace(arrivals: Sequence[tuple[float, float]]) -> int:
+    """Counts a second, from a clock's first counts and the local times at which they came."""
+    steps = [(later[0] - count, later[1] - now_s) for (count, now_s), later in pairwise(arrivals)]
+    by_size = unit_by_size(statistics.median_low(count for count, _ in arrivals))
+    if not (forward := [step for step, _ in steps if step > 0]):
+        return by_size
+    usual = statistics.median_low(forward)
+    counted = sum(step for step, _ in steps if abs(step) <= 10 * usual)
+    elapsed_s = sum(elapsed_s for step, elapsed_s in steps if abs(step) <= 10 * usual)
+    for per_s in PER_S.values() if elapsed_s >= SHORTEST_PACE_S / 2 else ():
+        if 0.3 * elapsed_s <= counted / per_s <= 3 * elapsed_s:
+            return per_s
+    # A burst shows no pace, so only the size of its steps can tell.
+    if by_size > 1 or usual < SMALLEST_FINE_COUNT:
+        return by_size
+    return next((per_s for per_s in PER_S.values() if usual / per_s < 5), PER_S["ns"])
+
+
+@dataclass(slots=True)
+class Counter:
+    """One way in which a vehicle stamps."""
+
+    per_s: int | None = None  # once its pace has shown it
+    shift_s: float = 0.0  # onto the vehicle's first clock
+    _last: float = -math.inf
+    _wrap: int = 0
+
+    def unwrapped(self, count: float, per_s: int) -> float:
+        if count < self._last and not self._wrap and per_s > 1:
+            self._wrap = wrap_between(self._last, count, per_s / 2)
+        if self._wrap:
+            nearest = count + self._wrap * round((self._last - count) / self._wrap)
+            if abs(nearest - self._last) <= min(ANOTHER_CLOCK_S * per_s, self._wrap / 8):
+                count = nearest
+            else:
+                self._wrap = 0  # a reboot
+        self._last = count
+        return count
+
+
+@dataclass(slots=True)
+class Timekeeper:
+    offset_s: float  # from the local clock to the vehicle's; until it stamps, to Unix time
+    counters: dict[str, Counter] = field(default_factory=dict)
+    _leader: str | None = None
+    _led_s: float = -math.inf
+    _doubted_offset_s: float = math.nan
+    _unstamped_s: float = -math.inf
+    _unstamped_paths: set[str] = field(default_factory=set)
+
+    def counter(self, key: str) -> Counter:
+        if key not in self.counters and len(self.counters) >= MAX_COUNTERS:
+            del self.counters[next(iter(self.counters))]
+        return self.counters.get(key) or self.counters.setdefault(key, Counter())
+
+    def stamped_s(self, key: str, count: float, per_s: int, now_s: float) -> float:
+        counter = self.counter(key)
+        time_s = counter.unwrapped(count, per_s) / per_s
+        if key != self._leader and now_s - self._led_s <= ANOTHER_CLOCK_S:
+            if abs(time_s + counter.shift_s - now_s - self.offset_s) > ANOTHER_CLOCK_S:
+                apart_s = now_s + self.offset_s - time_s
+                counter.shift_s = apart_s if abs(apart_s) > ANOTHER_CLOCK_S else 0.0
+            return time_s + counter.shift_s
+        # One absurd stamp must not carry the unstamped messages along with it.
+        offset_s = time_s - now_s
+        if (
+            key != self._leader
+            or abs(offset_s - self.offset_s) < 1
+            or abs(offset_s - self._doubted_offset_s) < 1
+        ):
+            self.offset_s = offset_s
+        self._leader, self._led_s, self._doubted_offset_s = key, now_s, offset_s
+        return time_s
+
+    def unstamped_s(self, paths: Iterable[str], now_s: float) -> float:
+        time_s = now_s + self.offset_s
+        if abs(time_s - self._unstamped_s) > TOGETHER_S or not self._unstamped_paths.isdisjoint(paths):
+            self._unstamped_s, self._unstamped_paths = time_s, set()
+        self._unstamped_paths.update(paths)
+        return self._unstamped_s
