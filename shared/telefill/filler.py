@@ -21,6 +21,8 @@ METHODS: tuple[Method, ...] = (*plain.PLAIN_METHODS, "model")
 MODEL = METHODS.index("model")
 # Small enough that a batch's arrays stay in the processor's cache.
 CELLS_PER_BATCH = 2560
+# A batch also costs a call for each angle, position and label, which a wide table must spread.
+FEWEST_ROWS_PER_BATCH = 64
 USUAL_INTERVALS_IN_MAX_GAP = 3
 
 
@@ -84,7 +86,7 @@ class Filler:
             self._noise = Noise(texture_seed, model.manifest.step_s * US_PER_S, len(trained))
 
     def batches(self, rows: int) -> list[slice]:
-        size = max(CELLS_PER_BATCH // len(self.schema), 16)
+        size = max(CELLS_PER_BATCH // len(self.schema), FEWEST_ROWS_PER_BATCH)
         return [slice(start, start + size) for start in range(0, rows, size)]
 
     def fill(self, samples: Samples, queries: Queries, *, snap: bool = True) -> Rows:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
@@ -48,6 +49,43 @@ _SENSORS = {
     "imu": {"accel", "acc", "gyro"},
 }
 _ROUND_RATES = np.array([1, 2, 2.5, 3, 4, 5, 10])
+# Case is kept in symbols, where it tells mW from MW.
+_UNIT_SYMBOLS = {
+    "m": "met(?:er|re)s?",
+    "km": "kilomet(?:er|re)s?",
+    "ft": "f[eo]{2}t",
+    "s": "sec(?:ond)?s?",
+    "h": "hr|hours?",
+    "m/s": "mps",
+    "km/h": "kph|kmh",
+    "kn": "kts?|knots?",
+    "deg": "deg(?:ree)?s?",
+    "rad": "rad(?:ian)?s?",
+    "V": "v|volts?",
+    "A": "a|amp(?:ere)?s?",
+    "W": "w|watts?",
+    "Pa": "pa|pascals?",
+    "hPa": "hpa|mbar",
+    "Hz": "hz",
+    "%": "percent|pct",
+    "C": "c|deg_?c|celsius",
+    "F": "f|deg_?f|fahrenheit",
+    "/": "per",
+}
+
+
+def same_unit(one: str, other: str) -> bool:
+    """Whether two spellings, such as "m/s^2" and "meters/s/s", mean one unit."""
+    return _plain_unit(one) == _plain_unit(other)
+
+
+def is_angle_unit(unit: str) -> bool:
+    """Whether an angle may have this unit, as it is spelled."""
+    try:
+        full_turn("", unit)
+    except TelefillError:
+        return False
+    return True
 
 
 def merge_channels(trained: Mapping[str, Channel], configured: Mapping[str, Channel]) -> dict[str, Channel]:
@@ -59,7 +97,7 @@ def merge_channels(trained: Mapping[str, Channel], configured: Mapping[str, Chan
             raise _disagreement(name, "kind", now.kind, was.kind)
         if was.kind == "angle" and now.unit and full_turn(name, now.unit) != full_turn(name, was.unit):
             raise _disagreement(name, "unit", now.unit, was.unit)
-        if was.kind != "angle" and now.unit and was.unit and now.unit != was.unit:
+        if was.kind != "angle" and now.unit and was.unit and not same_unit(now.unit, was.unit):
             raise _disagreement(name, "unit", now.unit, was.unit)
         sensor = was.sensor if was.kind == "quaternion" else now.sensor or was.sensor
         merged[name] = Channel(
@@ -132,6 +170,14 @@ def _disagreement(name: str, key: str, configured: str | None, trained: str | No
         f"channels.{name}.{key} is '{configured}' in the config but '{trained}' in the model; "
         "correct the config or train again"
     )
+
+
+def _plain_unit(unit: str) -> str:
+    unit = unicodedata.normalize("NFKC", unit).replace("°", "deg").replace("\u03bc", "u")
+    unit = re.sub(r"(?i)deg(?:rees?)? +", "deg", unit)
+    for symbol, spellings in _UNIT_SYMBOLS.items():
+        unit = re.sub(rf"(?i)(?<![a-z])(?:{spellings})(?![a-z])", symbol, unit)
+    return re.sub(r"[\s^*]", "", unit).replace("/s/s", "/s2")
 
 
 def _words(name: str) -> list[str]:

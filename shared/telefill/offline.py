@@ -1,8 +1,9 @@
-"""Filling a whole table at once."""
+"""Filling a whole table, at once or a block of rows at a time."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from telefill import guess
 from telefill.arrays import LARGEST_TIME_S, Floats, Ints, microseconds
 from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, Channel, Schema
-from telefill.config import ConfigSource, as_config
+from telefill.config import Config, ConfigSource, as_config
 from telefill.errors import TelefillError
 from telefill.filler import Filler, Rows
 from telefill.model import Model, as_model
@@ -18,9 +19,10 @@ from telefill.samples import Queries, Samples
 from telefill.sampling.marks import MARKS_KEY
 from telefill.sampling.thinned import Thinned
 from telefill.segments import Segments, split
-from telefill.table import Column, Table, as_table
+from telefill.table import Column, Table, as_table, has_value
 
 MAX_OUTPUT_CELLS = 200_000_000
+CELLS_PER_BLOCK = 500_000
 LEFT_OUT = -1
 
 log = logging.getLogger(__name__)
@@ -43,42 +45,126 @@ def fill(
     `delay_s`, a row uses no sample more than that far ahead of it. Each column `x` comes back with
     `x_filled` (1 filled, 0 measured, -1 left out) and `x_std`.
     """
-    model, config = as_model(model), as_config(config).overridden(rate_hz=rate_hz, delay_s=delay_s)
-    given = as_table(time_s, columns)
-    marks_name = next((name for name in given.columns if name.casefold() == MARKS_KEY), None)
-    marks_column = given.columns.pop(marks_name) if marks_name else np.empty(0)
-    described = guess.merge_channels(model.manifest.channels if model else {}, config.channels)
-    table = given.spelled_as(described)
-    thinned = Thinned(marks_column, table)
-    schema = _schema(table, described, thinned.channels(described))
-    usual_rate_hz = config.rate_hz or (
-        model.manifest.rate_hz if model else thinned.rate_hz or guess.rate_hz([table])
+    filling = Filling(
+        as_table(time_s, columns),
+        as_model(model),
+        as_config(config),
+        rate_hz=rate_hz,
+        delay_s=delay_s,
+        texture_seed=seed if realistic else None,
     )
-    filler = Filler(schema, config, usual_rate_hz, model, texture_seed=seed if realistic else None)
+    blocks = list(filling.blocks())
+    # Each column's pieces are let go as it is joined, so that the result is never held twice.
+    names = list(blocks[0].columns)
+    joined = {name: np.concatenate([block.columns.pop(name) for block in blocks]) for name in names}
+    return Table(filling.time_s[np.concatenate([block.rows for block in blocks])], joined)
 
-    segments = split(table, schema, filler.max_gap_s, thinned.marks(schema))
-    if len(segments.tracks) > 1:
-        log.info("%d segments, with nothing filled between them", len(segments.tracks))
-    if segments.repeated:
-        log.info("%d rows repeat a time; where they disagree, the first is used", segments.repeated)
-    ahead_us = microseconds(2 * LARGEST_TIME_S if delay_s is None else delay_s)
-    if rate_hz is None:
-        time, rows = table.time_s, _own_rows(filler, segments, ahead_us)
-    else:
-        time, rows = _grid_rows(filler, segments, ahead_us)
-    if filler.health.failed_rows:
-        log.warning("the model failed on %d rows, which were interpolated instead", filler.health.failed_rows)
 
-    filled: dict[str, Column] = {}
-    for spelling, (name, column) in zip(given.columns, table.columns.items(), strict=True):
-        place = schema.index[name]
-        values, known = rows.values[:, place], ~np.isnan(rows.values[:, place])
-        filled[spelling] = _labels(column, values) if schema.discrete[place] else values
-        filled[spelling + FILLED_SUFFIX] = np.where(known, rows.filled[:, place], LEFT_OUT).astype(np.int8)
-        filled[spelling + STD_SUFFIX] = rows.std[:, place].astype(np.float32)
-    if marks_name and rate_hz is None:
-        filled[marks_name] = marks_column
-    return Table(time, filled)
+class Block(NamedTuple):
+    """Some rows of a table that is too long to hold."""
+
+    rows: Ints  # their places among the table's times
+    columns: dict[str, Column]
+
+
+class Filling:
+    """A table that is ready to fill. Every block sees all its samples, so a seam changes nothing."""
+
+    def __init__(
+        self,
+        given: Table,
+        model: Model | None,
+        config: Config,
+        *,
+        rate_hz: float | None = None,
+        delay_s: float | None = None,
+        texture_seed: int | None = None,
+    ) -> None:
+        config = config.overridden(rate_hz=rate_hz, delay_s=delay_s)
+        marks = {name: column for name, column in given.columns.items() if name.casefold() == MARKS_KEY}
+        given = Table(given.time_s, {name: each for name, each in given.columns.items() if name not in marks})
+        described = guess.merge_channels(model.manifest.channels if model else {}, config.channels)
+        table = given.spelled_as(described)
+        thinned = Thinned(next(iter(marks.values()), np.empty(0)), table)
+        schema = _schema(table, described, thinned.channels(described))
+        usual_rate_hz = config.rate_hz or (
+            model.manifest.rate_hz if model else thinned.rate_hz or guess.rate_hz([table])
+        )
+        self._filler = Filler(schema, config, usual_rate_hz, model, texture_seed=texture_seed)
+        self._ahead_us = microseconds(2 * LARGEST_TIME_S if delay_s is None else delay_s)
+        self._columns = given.columns
+        self._places = dict(zip(given.columns, map(schema.index.get, table.columns), strict=True))
+
+        segments = split(table, schema, self._filler.max_gap_s, thinned.marks(schema))
+        if len(segments.tracks) > 1:
+            log.info("%d segments, with nothing filled between them", len(segments.tracks))
+        if segments.repeated:
+            log.info("%d rows repeat a time; where they disagree, the first is used", segments.repeated)
+        if rate_hz is None:
+            self.time_s, self._time_us, self._track = table.time_s, segments.time_us, segments.track_of_row
+        else:
+            grid, (ticks, self._track) = self._filler.grid, _ticks(self._filler, segments)
+            self.time_s, self._time_us = grid.times_s(ticks), grid.times_us(ticks)
+        self._recorded = segments.values if rate_hz is None else None
+        self._passed_on = marks if rate_hz is None else {}
+        tracks = segments.tracks
+        del segments  # a grid needs no second copy of the values while the samples are gathered
+        self._samples = Samples(schema, tracks)
+
+    @property
+    def blended(self) -> set[str]:
+        """The columns that may get values unlike any that they came with."""
+        return {
+            name
+            for name, place in self._places.items()
+            if place is not None
+            and not self._filler.schema.discrete[place]
+            and (self._recorded is None or np.isnan(self._recorded[:, place]).any())
+        }
+
+    def blocks(self) -> Iterator[Block]:
+        """The filled rows in order. A tick at which no channel is known is left out."""
+        for rows in row_blocks(len(self.time_s), len(self._columns)):
+            time_us = self._time_us[rows]
+            queries = Queries(self._track[rows], time_us, time_us + self._ahead_us)
+            if self._recorded is None:
+                filled = self._filler.fill(self._samples, queries)
+                kept = ~np.isnan(filled.values).all(1)
+                yield self._block(
+                    rows[kept], Rows(filled.values[kept], filled.filled[kept], filled.std[kept])
+                )
+            else:
+                yield self._block(rows, self._own_rows(self._recorded[rows], queries))
+        if failed_rows := self._filler.health.failed_rows:
+            log.warning("the model failed on %d rows, which were interpolated instead", failed_rows)
+
+    def _own_rows(self, values: Floats, queries: Queries) -> Rows:
+        recorded = ~np.isnan(values)
+        rows = Rows(values, ~recorded, np.where(recorded, 0.0, np.nan))
+        gappy = np.flatnonzero((~recorded & self._samples.heard).any(1))
+        if len(gappy):
+            estimated = self._filler.fill(self._samples, queries.take(gappy), snap=False)
+            rows.values[gappy] = np.where(recorded[gappy], rows.values[gappy], estimated.values)
+            rows.std[gappy] = np.where(recorded[gappy], 0.0, estimated.std)
+        return rows
+
+    def _block(self, rows: Ints, filled: Rows) -> Block:
+        marks = np.where(np.isnan(filled.values), LEFT_OUT, filled.filled)
+        columns: dict[str, Column] = {}
+        for name, place in self._places.items():
+            if place is None:
+                parts = _left_out(self._columns[name], len(rows))
+            else:
+                values, discrete = filled.values[:, place].copy(), self._filler.schema.discrete[place]
+                values = _labels(self._columns[name], values) if discrete else values
+                parts = values, marks[:, place].astype(np.int8), filled.std[:, place].astype(np.float32)
+            columns[name], columns[name + FILLED_SUFFIX], columns[name + STD_SUFFIX] = parts
+        return Block(rows, columns | {name: column[rows] for name, column in self._passed_on.items()})
+
+
+def row_blocks(rows: int, columns: int) -> Iterator[Ints]:
+    size = max(CELLS_PER_BLOCK // max(columns, 1), 1)
+    return (np.arange(start, min(start + size, rows)) for start in range(0, rows, size))
 
 
 def _schema(table: Table, described: Mapping[str, Channel], marked: Mapping[str, Channel]) -> Schema:
@@ -90,26 +176,28 @@ def _schema(table: Table, described: Mapping[str, Channel], marked: Mapping[str,
         )
     if missing:
         log.info("no column for %s", ", ".join(missing))
-    others = {name: Channel() for name in table.columns if name not in described}
-    schema = guess.complete({**described, **others, **marked}, table.columns)
-    if guessed := [name for name in others if name not in marked]:
+    # Exports are full of empty columns, which would cost the filler as much as any other.
+    others = {
+        name: Channel()
+        for name, column in table.columns.items()
+        if name not in described and (has_value(column).any() or _clashes(name, table))
+    }
+    channels = {**described, **others, **marked}
+    schema = guess.complete(channels, table.columns)
+    if guessed := [name for name, each in channels.items() if each.kind is None and name in table.columns]:
         log.info("guessed, and filled without a model: %s", guess.summary(schema, guessed))
     return schema
 
 
-def _own_rows(filler: Filler, segments: Segments, ahead_us: Ints) -> Rows:
-    recorded = ~np.isnan(segments.values)
-    rows = Rows(segments.values.copy(), ~recorded, np.where(recorded, 0.0, np.nan))
-    gappy = np.flatnonzero((~recorded & recorded.any(0)).any(1))
-    if len(gappy):
-        queries = Queries(segments.track_of_row, segments.time_us, segments.time_us + ahead_us).take(gappy)
-        estimated = filler.fill(Samples(filler.schema, segments.tracks), queries, snap=False)
-        rows.values[gappy] = np.where(recorded[gappy], rows.values[gappy], estimated.values)
-        rows.std[gappy] = np.where(recorded[gappy], 0.0, estimated.std)
-    return rows
+def _clashes(name: str, table: Table) -> bool:
+    """Whether a column is named like another's mark or the reverse, which a schema refuses."""
+    suffixes = (FILLED_SUFFIX, STD_SUFFIX)
+    kin = {each for suffix in suffixes for each in (name + suffix, name.removesuffix(suffix))}
+    return bool((kin - {name}) & table.columns.keys())
 
 
-def _grid_rows(filler: Filler, segments: Segments, ahead_us: Ints) -> tuple[Floats, Rows]:
+def _ticks(filler: Filler, segments: Segments) -> tuple[Ints, Ints]:
+    """The grid's ticks, and the track of each."""
     spans = []
     for number, (time_us, values, _) in enumerate(segments.tracks):
         sampled_us = time_us[~np.isnan(values).all(1)]
@@ -126,13 +214,12 @@ def _grid_rows(filler: Filler, segments: Segments, ahead_us: Ints) -> tuple[Floa
             "cells; lower the rate, or check the unit of time"
         )
     ticks = np.concatenate([np.arange(span.start, span.stop) for span in spans])
-    time_us = filler.grid.times_us(ticks)
-    queries = Queries(
-        np.arange(len(spans)).repeat([len(span) for span in spans]), time_us, time_us + ahead_us
-    )
-    rows = filler.fill(Samples(filler.schema, segments.tracks), queries)
-    kept = ~np.isnan(rows.values).all(1)
-    return filler.grid.times_s(ticks[kept]), Rows(rows.values[kept], rows.filled[kept], rows.std[kept])
+    return ticks, np.arange(len(spans)).repeat([len(span) for span in spans])
+
+
+def _left_out(like: Column, rows: int) -> tuple[Column, Column, Column]:
+    values = np.full(rows, None if like.dtype == object else np.nan)
+    return values, np.full(rows, LEFT_OUT, np.int8), np.full(rows, np.nan, np.float32)
 
 
 def _labels(column: Column, source_rows: Floats) -> Column:

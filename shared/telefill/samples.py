@@ -16,6 +16,7 @@ LAST, NEXT = BEFORE - 1, BEFORE
 # What a sampler says of each sample (see `bounded.py`). All are zero for any other sample.
 TOLERANCE, SPAN_US, ROUNDING_STD, SPACING_US = range(MARK_SIZE := 4)
 _PLACES = np.arange(-BEFORE, AFTER)[:, None, None]
+_ROWS_AT_ONCE = 16_384  # so that hours of values are never copied whole
 
 
 class Track(NamedTuple):
@@ -85,7 +86,7 @@ class Samples:
         self._end_row = row_counts.cumsum()
         self._first_row = self._end_row - row_counts
         time_us = np.concatenate([track.time_us for track in tracks])
-        values = schema.usable(np.concatenate([track.values for track in tracks]))
+        values = tracks[0].values if len(tracks) == 1 else np.concatenate([track.values for track in tracks])
 
         # Tracks, and then channels, lie end to end on one axis, so that one search serves them all.
         self._first_us, self._last_us = time_us[self._first_row], time_us[self._end_row - 1]
@@ -94,15 +95,21 @@ class Samples:
         self._row_keys = time_us + self._shift_us.repeat(row_counts)
         self._channel_keys = np.arange(len(schema)) * float(ends[-1])
 
-        sampled = ~np.isnan(values.T)  # [channels, rows]
+        sampled = np.empty(values.shape[::-1], bool)  # [channels, rows]
+        for start in range(0, len(values), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            sampled[:, rows] = ~np.isnan(schema.usable(values[rows]).T)
         # How many samples come before each cell. The last column is where the next channel starts.
-        counts = np.zeros((len(schema), len(time_us) + 1), np.intp)
+        counts = np.zeros((len(schema), len(time_us) + 1), np.int32 if values.size < 2**31 else np.int64)
         counts[:, 1:] = sampled
-        self._rank = counts.cumsum().reshape(counts.shape).T  # [rows + 1, channels]
+        counts.cumsum(dtype=counts.dtype, out=counts.reshape(-1))
+        self._rank = counts.T  # [rows + 1, channels]
+        per_channel = self._rank[-1] - self._rank[0]
+        self.heard: Bools = per_channel > 0
 
         # The extra entry gives a channel with no samples something to point at.
-        keys = (self._channel_keys[:, None] + self._row_keys)[sampled]
-        self._keys = np.append(keys, len(schema) * float(ends[-1]))
+        self._keys = np.append(self._channel_keys.repeat(per_channel), len(schema) * float(ends[-1]))
+        self._keys[:-1] += np.broadcast_to(self._row_keys, sampled.shape)[sampled]
         self._received = np.append(values.T[sampled], 0.0)
         self._unwrapped = self._received.copy()
         self._marks = None

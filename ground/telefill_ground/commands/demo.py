@@ -32,6 +32,7 @@ def main(args: argparse.Namespace) -> None:
     from telefill import load_config
     from telefill.files import check_output
     from telefill_ground import simulator
+    from telefill_ground.commands.stated import with_stated
     from telefill_ground.demo.pipeline import Files, run_demo
     from telefill_ground.logs import find_logs
     from telefill_ground.training.pipeline import Options
@@ -41,7 +42,9 @@ def main(args: argparse.Namespace) -> None:
         check_output(path, [args.config])
     config = load_config(args.config) if args.config or args.logs else simulator.CONFIG
     if args.logs:
-        tables = {str(path): inputs.read(path, args).table for path in find_logs(args.logs)}
+        logs = [inputs.read(path, args) for path in find_logs(args.logs)]
+        tables = {str(log.path): log.table for log in logs}
+        config = with_stated(config, logs[:-1] or logs, config_chooses=True)  # the last is not trained on
     else:
         flights = simulator.simulate(SIMULATED_FLIGHTS, SIMULATED_S)
         tables = {f"simulated flight {number}": table for number, table in enumerate(flights, 1)}

@@ -21,23 +21,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from telefill import Model, Table, load_config, offline
+    from telefill import Model, load_config, offline
+    from telefill.table import as_table
+    from telefill_ground.commands.stated import with_stated
+    from telefill_ground.logs import Log
+    from telefill_ground.logs.output import Output, still_integers
 
     config = load_config(args.config).overridden(rate_hz=args.rate, delay_s=args.delay)
     model = Model(args.model) if args.model else None
 
-    def fill(table: Table) -> Table:
-        return offline.fill(
-            table.time_s,
-            table.columns,
-            model=model,
-            config=config,
+    def fill(flight: Log) -> Output:
+        filling = offline.Filling(
+            as_table(flight.table.time_s, flight.table.columns),
+            model,
+            with_stated(config, [flight], model.manifest.channels if model else None),
             rate_hz=args.rate,
             delay_s=args.delay,
-            realistic=args.realistic,
-            seed=args.seed,
+            texture_seed=args.seed if args.realistic else None,
         )
+        integers = still_integers(flight, flight.table) - filling.blended
+        return Output(flight, filling.time_s, filling.blocks(), integers, same_rows=args.rate is None)
 
-    rewriting.rewrite(
-        args, fill, offline.log, other_inputs=[args.config, args.model], same_rows=args.rate is None
-    )
+    rewriting.rewrite(args, fill, offline.log, other_inputs=[args.config, args.model])

@@ -28,6 +28,7 @@ def main(args: argparse.Namespace) -> None:
     from telefill.sampling.marks import MARKS_KEY
     from telefill.topics import VEHICLE, as_level, check_name
     from telefill_edge.link import Broker, Link, Subscription
+    from telefill_ground.commands.stated import with_stated
     from telefill_ground.logs import find_logs
     from telefill_ground.replay import Player, messages
 
@@ -38,8 +39,10 @@ def main(args: argparse.Namespace) -> None:
         raise TelefillError(f"--vehicle names one vehicle, but {args.logs[0]} holds {len(paths)} logs")
     for path in paths:
         vehicle = as_level(path.stem) if args.vehicle is None else check_name("--vehicle", args.vehicle)
-        table = inputs.read(path, args).table.spelled_as([*config.channels, MARKS_KEY])
-        schema = guess.complete(dict.fromkeys(table.columns, Channel()) | config.channels, table.columns)
+        flight = inputs.read(path, args)
+        channels = with_stated(config, [flight]).channels
+        table = flight.table.spelled_as([*channels, MARKS_KEY])
+        schema = guess.complete(dict.fromkeys(table.columns, Channel()) | channels, table.columns)
         player = Player(config.topics, vehicle, speed=args.speed, raw=args.raw)
         advice = Subscription([config.topics.rate.replace(VEHICLE, vehicle)], player.advise)
         link = Link(broker, config.mqtt, advice if args.obey else None)

@@ -2,16 +2,20 @@
 
 import argparse
 import logging
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from telefill.errors import TelefillError
-from telefill_ground.commands import inputs
+from telefill_ground.commands import destinations, inputs
 
 if TYPE_CHECKING:
-    from telefill.table import Table
+    from telefill.offline import Block
+    from telefill_ground.logs import Log
+    from telefill_ground.logs.output import Output
+
+PROGRESS_AFTER_S = 2.0
 
 
 class _NamingTheLog(logging.Filter):
@@ -30,56 +34,67 @@ class _NamingTheLog(logging.Filter):
         return is_new
 
 
+class _Progress:
+    """One bar for all the logs, on a terminal only. Each log's share of it is its size."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        from tqdm import tqdm
+
+        self.rows = 0
+        self._sizes = {path: path.stat().st_size + 1 for path in paths}
+        self.bar = tqdm(
+            total=sum(self._sizes.values()),
+            delay=PROGRESS_AFTER_S,
+            disable=None,
+            leave=False,
+            bar_format="{percentage:3.0f}%|{bar}| {elapsed}, {remaining} to go",
+        )
+
+    def following(self, path: Path, blocks: Iterable["Block"], rows: int) -> Iterator["Block"]:
+        shown = 0
+        for block in blocks:
+            yield block
+            self.rows += len(block.rows)
+            reached = self._sizes[path] * (int(block.rows.max(initial=-1)) + 1) // rows
+            self.bar.update(max(reached - shown, 0))
+            shown = max(reached, shown)
+        self.bar.clear()  # the next log's notes start on a clean line
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_log_arguments(parser)
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="OUT", help="a file, or a folder for several logs"
-    )
+    destinations.add_arguments(parser)
 
 
 def rewrite(
     args: argparse.Namespace,
-    change: Callable[["Table"], "Table"],
+    change: Callable[["Log"], "Output"],
     notes: logging.Logger,
     *,
     other_inputs: Sequence[Path | None],
-    same_rows: bool = True,
 ) -> None:
-    from telefill.files import all_or_none, check_output
-    from telefill_ground.logs import check_log_output, find_logs, write_log
+    from telefill.files import all_or_none
+    from telefill_ground.logs import find_logs
+    from telefill_ground.logs.writer import write_for
 
     paths = find_logs(args.logs)
-    outputs = _outputs(paths, args)
-    for output in outputs:
-        check_output(output, [*paths, *other_inputs] if output.exists() else [])
-        check_log_output(output)
-    naming, rows = _NamingTheLog(), 0
+    outputs = destinations.destinations(paths, args, other_inputs)
+    naming, progress = _NamingTheLog(), _Progress(paths)
+
+    def rewrite_one(path: Path, destination: Path, scratch: Path) -> None:
+        naming.path, flight = path, inputs.read(path, args)
+        try:
+            output = change(flight)
+        except TelefillError as error:
+            raise TelefillError(f"{path}: {error}") from error
+        blocks = progress.following(path, output.blocks, len(output.time_s))
+        write_for(destination, scratch, replace(output, blocks=blocks))
+
     notes.addFilter(naming)
     try:
-        with all_or_none(outputs) as scratches:
-            for path, scratch in zip(paths, scratches, strict=True):
-                naming.path, flight = path, inputs.read(path, args)
-                try:
-                    table = change(flight.table)
-                except TelefillError as error:
-                    raise TelefillError(f"{path}: {error}") from error
-                write_log(scratch, table, flight, same_rows=same_rows)
-                rows += len(table.time_s)
+        with progress.bar, all_or_none(outputs) as scratches:
+            for places in zip(paths, outputs, scratches, strict=True):
+                rewrite_one(*places)
     finally:
         notes.removeFilter(naming)
-    print(f"Wrote {rows:,} rows to {outputs[0] if len(outputs) == 1 else args.output}")
-
-
-def _outputs(paths: list[Path], args: argparse.Namespace) -> list[Path]:
-    output: Path = args.output
-    names_a_file = output.suffix.lower() in (".csv", ".tsv", ".txt") and not output.is_dir()
-    if len(paths) == 1 and (names_a_file or not (output.is_dir() or args.logs[0].is_dir())):
-        return [output]
-    if names_a_file or output.is_file():
-        raise TelefillError(f"there are {len(paths)} logs, so -o must name a folder, not {output}")
-    name, count = Counter(path.name for path in paths).most_common(1)[0]
-    if count > 1:
-        raise TelefillError(
-            f"{count} logs are named {name} and would overwrite each other; take them separately"
-        )
-    return [output / path.name for path in paths]
+    print(f"Wrote {progress.rows:,} rows to {outputs[0] if len(outputs) == 1 else args.output}")

@@ -17,9 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from telefill import Table, load_config
+    from telefill import load_config
     from telefill.sampling import thinning
     from telefill.table import has_value
+    from telefill_ground.commands.stated import with_stated
+    from telefill_ground.logs import Log
+    from telefill_ground.logs.output import Output
 
     config = load_config(args.config)
     config.require_tolerances()
@@ -27,12 +30,13 @@ def main(args: argparse.Namespace) -> None:
         log.info("sampler.bytes_per_s is for live links; files are thinned to the tolerances as they stand")
     read = kept = 0
 
-    def thin(table: Table) -> Table:
+    def thin(flight: Log) -> Output:
         nonlocal read, kept
-        thinned = thinning.thin(table.time_s, table.columns, config=config)
+        table = flight.table
+        thinned = thinning.thin(table.time_s, table.columns, config=with_stated(config, [flight]))
         read += sum(int(has_value(column).sum()) for column in table.columns.values())
         kept += sum(int(has_value(thinned.columns[name]).sum()) for name in table.columns)
-        return thinned
+        return Output.of_table(thinned, flight)
 
     rewriting.rewrite(args, thin, thinning.log, other_inputs=[args.config])
     print(f"Kept {kept:,} of {read:,} values ({kept / read:.1%})")

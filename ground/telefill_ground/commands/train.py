@@ -40,6 +40,7 @@ def main(args: argparse.Namespace) -> None:
     started_s = time.monotonic()
     from telefill import load_config
     from telefill.files import check_output
+    from telefill_ground.commands.stated import with_stated
     from telefill_ground.logs import find_logs
     from telefill_ground.training.pipeline import Options, train
     from telefill_ground.training.summary import outcome_table
@@ -55,7 +56,9 @@ def main(args: argparse.Namespace) -> None:
         fallback=not args.no_fallback,
         realistic=args.realistic,
     )
-    tables = {str(path): inputs.read(path, args).table for path in paths}
+    flights = [inputs.read(path, args) for path in paths]
+    tables = {str(flight.path): flight.table for flight in flights}
+    config = with_stated(config, flights, config_chooses=True)
     bundle = train(tables, args.output, config, options, started_s=started_s)
     print(f"Mean absolute error on {bundle.manifest.training['validated_on']} set aside:")
     print(outcome_table(bundle.manifest))

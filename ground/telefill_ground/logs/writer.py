@@ -1,57 +1,76 @@
-"""Writing a table in the likeness of the log that it came from."""
+"""Writing a table in the likeness of the log that it came from, in the format that a name's ending says."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import numpy as np
 import polars as pl
 
 from telefill.errors import TelefillError
 from telefill.files import replacing
-from telefill.table import Column, Table
+from telefill.table import Table
 from telefill_ground.logs.log import Log
+from telefill_ground.logs.mcap_writer import write_mcap
+from telefill_ground.logs.output import Output
 from telefill_ground.logs.spreadsheet import guard
-from telefill_ground.logs.times import spell_times
-from telefill_ground.logs.values import LARGEST_EXACT_INTEGER
 
-SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ","}
+
+def _write_delimited(path: Path, output: Output, separator: str = ",") -> None:
+    with path.open("wb") as file:
+        for number, frame in enumerate(output.timed_frames(output.spelled_times())):
+            cells = [
+                guard(each) if each.dtype == pl.String and each.name != output.like.time.name else each
+                for each in frame.get_columns()
+            ]
+            guarded = pl.DataFrame(dict(zip(guard(pl.Series(frame.columns)), cells, strict=True)))
+            guarded.write_csv(file, separator=separator, include_header=number == 0)
+
+
+def _write_parquet(path: Path, output: Output) -> None:
+    # Polars cannot append to a file, but it joins files without holding them.
+    with TemporaryDirectory(prefix=".", suffix=".part", dir=path.parent) as folder:
+        parts = []
+        for number, frame in enumerate(output.timed_frames(output.typed_times())):
+            parts.append(Path(folder, f"{number}.parquet"))
+            frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
+
+
+WRITERS: dict[str, Callable[[Path, Output], None]] = {
+    ".csv": _write_delimited,
+    ".tsv": lambda path, output: _write_delimited(path, output, "\t"),
+    ".txt": _write_delimited,
+    ".parquet": _write_parquet,
+    ".mcap": write_mcap,
+}
 
 
 def check_log_output(path: Path) -> None:
     """Refuse an ending that cannot be written, before any work is spent on it."""
-    if path.suffix.lower() not in SEPARATORS:
-        raise TelefillError(f"cannot write {path}: end its name with one of {', '.join(SEPARATORS)}")
+    if path.suffix.lower() not in WRITERS:
+        raise TelefillError(f"cannot write {path}: end its name with one of {', '.join(WRITERS)}")
 
 
 def write_log(path: Path, table: Table, like: Log, *, same_rows: bool) -> None:
     """Write `table` with the time column of `like`: its very cells if the rows are the same."""
     check_log_output(path)
-    if like.time.name in table.columns:
-        raise TelefillError(
-            f"cannot write {path}: {like.time.name!r} names two columns; rename the time column"
-        )
-    names = list(table.columns)
-    series = [_series(table.columns[name], name in like.integer_columns) for name in names]
-    time = like.time.cells if same_rows else spell_times(table.time_s, like.time.unit)
-    names.insert(like.time.position, like.time.name)
-    series.insert(like.time.position, time)
-    frame = pl.DataFrame(dict(zip(guard(pl.Series(names)), series, strict=True)))
+    with _blaming(path), replacing(path) as scratch:
+        WRITERS[path.suffix.lower()](scratch, Output.of_table(table, like, same_rows=same_rows))
+
+
+def write_for(path: Path, scratch: Path, output: Output) -> None:
+    """Write to `scratch` what is to take the place of `path`."""
+    with _blaming(path):
+        WRITERS[path.suffix.lower()](scratch, output)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
     try:
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            frame.write_csv(file, separator=SEPARATORS[path.suffix.lower()])
-    except OSError as error:
-        raise TelefillError(
-            f"cannot write {path}: {error.strerror or error}; choose another output"
-        ) from error
-
-
-def _series(values: Column, was_integers: bool) -> pl.Series:
-    if values.dtype == object:
-        return guard(pl.Series([None if value is None else str(value) for value in values], dtype=pl.String))
-    if values.dtype == np.int8:
-        return pl.Series(values).replace(-1, None)
-    finite = np.isfinite(values)
-    series = pl.Series(np.where(finite, values, np.nan), nan_to_null=True)
-    present = values[finite]
-    if was_integers and ((present == np.rint(present)) & (np.abs(present) <= LARGEST_EXACT_INTEGER)).all():
-        return series.cast(pl.Int64)
-    return series
+        yield
+    except TelefillError as error:
+        raise TelefillError(f"cannot write {path}: {error}") from error
+    except (OSError, pl.exceptions.ComputeError) as error:  # Parquet reports a full disk as the latter
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise TelefillError(f"cannot write {path}: {reason}; choose another output") from error
