@@ -19,6 +19,7 @@ MAX_MEMBER_BYTES = 256 * 2**20
 _MANIFEST, _GRAPH, _CHECKSUMS = "manifest.json", "model.onnx", "SHA256SUMS"
 
 Method = Literal["hold", "linear", "pchip", "model"]
+Use = Literal["training", "validation"]
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,6 +37,14 @@ class Validation(msgspec.Struct, frozen=True, kw_only=True):
     live: Outcome  # with none ahead
 
 
+class Fingerprint(msgspec.Struct, frozen=True, kw_only=True):
+    """Enough to recognise a flight that went into the model, and too little to restore any of it."""
+
+    use: Use
+    rows: Annotated[int, msgspec.Meta(ge=1)]
+    hashes: bytes
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     version: int = BUNDLE_VERSION
     architecture: str
@@ -45,6 +54,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     context_steps: Annotated[list[float], msgspec.Meta(max_length=1024)]
     validation: dict[str, Validation]
     training: dict[str, str | float] = msgspec.field(default_factory=dict)
+    # Unset is left out of the JSON, so that a bundle without them keeps its checksum.
+    fingerprints: list[Fingerprint] | msgspec.UnsetType = msgspec.UNSET
 
 
 class _Versioned(msgspec.Struct):

@@ -1,7 +1,56 @@
-"""To come."""
+"""Measure on flight logs what sampling saves, and whether a model beats interpolation."""
 
-EXTRA = "logs"
+import argparse
+from pathlib import Path
+
+from telefill import cli
+from telefill.errors import TelefillError
+from telefill_ground.commands import inputs
+
+EXTRA = "edge,logs"
 
 
-def add_arguments(parser):
-    pass
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_log_arguments(parser)
+    parser.add_argument(
+        "--model", type=Path, help="a bundle from `telefill train`; without one, interpolation"
+    )
+    cli.add_config_argument(parser)
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="REPORT.html", help="write a report, and its JSON beside it"
+    )
+
+
+def main(args: argparse.Namespace) -> None:
+    from telefill import Model, load_config
+    from telefill.files import check_output
+    from telefill_ground.commands.stated import with_stated
+    from telefill_ground.evaluation import page
+    from telefill_ground.evaluation.pipeline import evaluate
+    from telefill_ground.evaluation.study import prepare
+    from telefill_ground.evaluation.summary import summary
+    from telefill_ground.logs import find_logs
+
+    paths, config = find_logs(args.logs), load_config(args.config)
+    outputs = [args.output, args.output.parent / f"{args.output.stem}.json"] if args.output else []
+    for output in outputs:
+        check_output(output, [*paths, args.config, args.model])
+    if outputs and args.output.suffix.lower() not in (".html", ".htm"):
+        raise TelefillError(f"-o names the page, so {args.output} must end in .html; the JSON goes beside it")
+    model = Model(args.model) if args.model else None
+
+    names_differ = len({path.name for path in paths}) == len(paths)
+    flights = {_text(path.name if names_differ else str(path)): inputs.read(path, args) for path in paths}
+    trained = model.manifest.channels if model else None
+    config = with_stated(config, list(flights.values()), trained, config_chooses=True)
+    study = prepare({name: flight.table for name, flight in flights.items()}, config, model)
+    evaluation = evaluate(study, config, model, _text(args.model.name) if model else "", curve=bool(outputs))
+    print(summary(evaluation))
+    if outputs:
+        page.write(evaluation, study, *outputs)
+        print(_text(f"\nWrote {outputs[0]} and {outputs[1]}"))
+
+
+def _text(file_name: str) -> str:
+    """A file's name may hold bytes that are no text, which no page or JSON can carry."""
+    return file_name.encode(errors="replace").decode()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from telefill import guess
+from telefill.bundle import Fingerprint
 from telefill.channels import Channel, Schema
 from telefill.config import Config
 from telefill.errors import TelefillError
@@ -15,6 +16,7 @@ from telefill.samples import Track
 from telefill.sampling import marks
 from telefill.segments import split
 from telefill.table import Table, has_value
+from telefill_ground.evaluation.fingerprints import fingerprint
 from telefill_ground.training.examples import Flights
 
 FEWEST_ROWS = 100
@@ -34,7 +36,8 @@ class Dataset:
     training: Flights
     validation: Flights
     set_aside: str  # in words
-    fingerprint: str
+    digest: str
+    fingerprints: list[Fingerprint]
 
 
 def prepare(tables: Mapping[str, Table], config: Config) -> Dataset:
@@ -77,9 +80,13 @@ def prepare(tables: Mapping[str, Table], config: Config) -> Dataset:
         raise TelefillError(
             f"training needs at least {FEWEST_ROWS} rows of unbroken samples, and the logs have {rows}"
         )
-    training, validation, set_aside = _set_aside(list(flights.values()))
+    training, validation, set_aside, whole_flights = _set_aside(list(flights.values()))
     step_s = float(np.median(continuous))
-    fingerprint = hashlib.sha256(b"".join(flights) + repr(schema.channels).encode()).hexdigest()
+    fingerprints = [
+        fingerprint(schema, tracks, "validation" if number in whole_flights else "training", len(flights))
+        for number, (_, tracks) in enumerate(flights.values())
+    ]
+    digest = hashlib.sha256(b"".join(flights) + repr(schema.channels).encode()).hexdigest()
     return Dataset(
         schema,
         rate_hz,
@@ -87,7 +94,8 @@ def prepare(tables: Mapping[str, Table], config: Config) -> Dataset:
         Flights(schema, training, step_s),
         Flights(schema, validation, step_s),
         set_aside,
-        fingerprint,
+        digest,
+        fingerprints,
     )
 
 
@@ -117,7 +125,8 @@ def _schema(tables: Sequence[Table], names: list[str], config: Config) -> Schema
     return schema
 
 
-def _set_aside(flights: list[tuple[str, list[Track]]]) -> tuple[list[Track], list[Track], str]:
+def _set_aside(flights: list[tuple[str, list[Track]]]) -> tuple[list[Track], list[Track], str, list[int]]:
+    """Tracks for training and for validation, the latter in words, and the flights set aside whole."""
     sizes = np.array([_rows(tracks) for _, tracks in flights])
     shares = sizes / sizes.sum()
     # Golden-ratio steps spread the choice over the list, which is often in order of date or vehicle.
@@ -134,14 +143,14 @@ def _set_aside(flights: list[tuple[str, list[Track]]]) -> tuple[list[Track], lis
             track for number, (_, tracks) in enumerate(flights) if number not in chosen for track in tracks
         ]
         validation = [track for number in chosen for track in flights[number][1]]
-        return training, validation, f"{len(chosen)} of {len(flights)} flights"
+        return training, validation, f"{len(chosen)} of {len(flights)} flights", chosen
 
     training, validation = [], []
     for track in (track for _, tracks in flights for track in tracks):
         blocks = zip(np.array_split(track.time_us, BLOCKS), np.array_split(track.values, BLOCKS), strict=True)
         for number, block in enumerate(blocks):
             (validation if number in VALIDATION_BLOCKS else training).append(Track(*block))
-    return training, validation, f"{len(VALIDATION_BLOCKS)} of {BLOCKS} time blocks"
+    return training, validation, f"{len(VALIDATION_BLOCKS)} of {BLOCKS} time blocks", []
 
 
 def _without_empty_rows(track: Track) -> Track:

@@ -77,7 +77,7 @@ def train(
 
     version = metadata.version("telefill")
     run = repr(
-        (version, dataset.fingerprint, options.architecture, options.seed, options.steps, options.realistic)
+        (version, dataset.digest, options.architecture, options.seed, options.steps, options.realistic)
     )
     checkpoint = Checkpoint(output.with_name(output.name + ".checkpoint"), run)
     try:
@@ -128,6 +128,7 @@ def _exported(trainee: Trainee, dataset: Dataset, options: Options, notes: dict[
         context_steps=[float(step) for step in trainee.context_steps],
         validation=dict.fromkeys(dataset.schema.names, untested),
         training=notes,
+        fingerprints=dataset.fingerprints,
     )
     model = Model(Bundle(manifest, export.export(graph, batch)))
     export.check(graph, model, batch)
