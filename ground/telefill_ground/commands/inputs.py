@@ -12,10 +12,18 @@ log = logging.getLogger(__name__)
 
 
 def add_log_arguments(parser: argparse.ArgumentParser, count: str | int = "+") -> None:
-    parser.add_argument("logs", type=Path, nargs=count, metavar="LOG", help="a CSV file, or a folder of them")
-    parser.add_argument("--time-column", metavar="NAME", help="(default: found by its name)")
-    parser.add_argument("--time-unit", choices=["s", "ms", "us", "ns"], help="(default: by its name or size)")
-    parser.add_argument(
+    parser.add_argument("logs", type=Path, nargs=count, metavar="LOG", help="a log, or a folder of them")
+    group = parser.add_argument_group("reading logs")
+    group.add_argument("--time-column", metavar="NAME", help="(default: found by its name and cells)")
+    group.add_argument(
+        "--time-unit",
+        choices=["s", "ms", "us", "ns", "min", "h", "days"],
+        help="of numeric times; days are a spreadsheet's (default: by the column's name or size)",
+    )
+    group.add_argument("--date-order", choices=["dmy", "mdy", "ymd"], help="for dates such as 01/02/2024")
+    group.add_argument("--row-rate", type=float, metavar="HZ", help="rows per second of a table with no time")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the one that holds a log)")
+    group.add_argument(
         "--field",
         action="append",
         default=[],
@@ -27,7 +35,15 @@ def add_log_arguments(parser: argparse.ArgumentParser, count: str | int = "+") -
 def read(path: Path, args: argparse.Namespace) -> "Log":
     from telefill_ground.logs import read_log
 
-    flight = read_log(path, time_column=args.time_column, time_unit=args.time_unit, fields=tuple(args.field))
+    flight = read_log(
+        path,
+        time_column=args.time_column,
+        time_unit=args.time_unit,
+        date_order=args.date_order,
+        row_rate_hz=args.row_rate,
+        sheet=args.sheet,
+        fields=tuple(args.field),
+    )
     for note in flight.notes:
         log.info("%s: %s", path, note)
     return flight

@@ -16,6 +16,9 @@ class Choices:
 
     time_column: str | None = None
     time_unit: str | None = None
+    date_order: str | None = None  # one of dates.DATE_ORDERS
+    row_rate_hz: float | None = None  # for a table that has no time
+    sheet: str | None = None
     fields: tuple[str, ...] = ()  # of an autopilot's log, beyond its default channels
 
 

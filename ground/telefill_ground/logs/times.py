@@ -1,6 +1,7 @@
-"""The time column: which it is, what its unit is, and how to spell times in that unit again."""
+"""A time column as seconds, and seconds spelled in its unit again."""
 
-import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -8,9 +9,12 @@ import polars as pl
 
 from telefill.arrays import LARGEST_TIME_S, US_PER_S, Floats, microseconds
 from telefill.errors import TelefillError
+from telefill.wraps import WRAPS, wrap_between
+from telefill_ground.logs import names
 from telefill_ground.logs.cells import Cells, shown
-from telefill_ground.logs.dates import parse_dates
-from telefill_ground.logs.values import numbers
+from telefill_ground.logs.dates import DAY_S, HOUR_S, Stamps, has_clock, is_day, midnights_s, parse_dates
+from telefill_ground.logs.log import Choices
+from telefill_ground.logs.values import Spelling
 
 UNIT_S = {
     "s": Fraction(1),
@@ -20,64 +24,76 @@ UNIT_S = {
     "min": Fraction(60),
     "h": Fraction(3600),
 }
-_UNIT_WORDS = {
-    "s": "s|secs?|seconds?",
-    "ms": "ms|msecs?|millis|milliseconds?",
-    "us": "[u\u03bc](?:s|secs?)|micros|microseconds?",
-    "ns": "ns|nsecs?|nanos|nanoseconds?",
-    "min": "mins?|minutes?",
-    "h": "h|hrs?|hours?",
-}
-_UNIT = "|".join(_UNIT_WORDS.values())
-# Best first: beside "time", a column "t" is a temperature and "date" lacks the clock.
-_NAMES = [
-    re.compile(f"(?:{name})(?:utc|gmt|iso)?(?:{_UNIT})?")
-    for name in (
-        "time|timestamp|datetime",
-        "(?:unix|epoch|utc|gps|elapsed|flight|log)time(?:stamp)?|time(?:boot|unix)|elapsed|epoch|stamp|utc",
-        "t|seconds|millis|milliseconds|micros|date",
-    )
-]
+TIME_UNITS = (*UNIT_S, "days")
 EARLIEST_EPOCH_S = 6e8  # 1989: smaller numbers count from power-on or take-off
 SPREADSHEET_DAYS = (30_000, 70_000)  # 1982 to 2091
+SPREADSHEET_DAY_OF_1970 = 25_569
 # Rows closer together or further apart than this cast doubt on seconds as the unit.
 SHORTEST_STEP_S = 5e-4
-LONGEST_STEP_S = 100
+LONGEST_STEP_S = 10
+ROWS_THAT_SHOW_A_STEP = 20
 
 
-def time_position(names: list[str], wanted: str | None) -> int | None:
-    """Where the time column is in a header, if it has one."""
-    if wanted is not None:
-        wanted = wanted.strip()
-        alike = [place for place, name in enumerate(names) if name and name.casefold() == wanted.casefold()]
-        return next((place for place in alike if names[place] == wanted), alike[0] if alike else None)
-    return next(iter(_candidates(names)), None)
+@dataclass(frozen=True)
+class Clock:
+    """The columns that tell one time together."""
+
+    cells: Cells
+    day: Cells | None = None
+    nanoseconds: Cells | None = None  # as ROS splits its stamps
+
+    def __str__(self) -> str:
+        return " and ".join(shown(part.name) for part in (self.day, self.cells, self.nanoseconds) if part)
+
+    def take(self, rows: slice) -> "Clock":
+        day, nanoseconds = (part and part.take(rows) for part in (self.day, self.nanoseconds))
+        return Clock(self.cells.take(rows), day, nanoseconds)
 
 
-def note_other_times(names: list[str], notes: list[str]) -> None:
-    chosen, *others = (shown(names[place]) for place in _candidates(names))
-    if others:
-        notes.append(f"took time from {chosen}, not {', '.join(others)}; --time-column changes that")
+def example(cells: Cells) -> str:
+    """A text cell from the middle, where a clock has been set and a file is not yet damaged."""
+    text = cells.series
+    cell = text[len(text) // 2]
+    if cell is None and len(text := text.drop_nulls()):
+        cell = text[len(text) // 2]
+    return str(cell or "")
 
 
-def parse_times(cells: Cells, unit: str | None, notes: list[str]) -> tuple[Floats, str]:
-    """Seconds, and the unit that the cells were in."""
-    if cells.text.has_nulls():
-        line = cells.lines[cells.text.is_null().to_numpy()][0]
-        raise TelefillError(
-            f"line {line} has data but no time in {shown(cells.name)}; add it or delete the row"
-        )
-    values = numbers(cells)
-    if values is None:
-        time_s, unit = parse_dates(cells)
+def counts(cells: Cells) -> bool:
+    """Whether a time column holds plain numbers."""
+    if cells.is_text:
+        return not (has_clock(cell := example(cells)) or is_day(cell))
+    return not cells.series.dtype.is_temporal()
+
+
+def stated_unit(cells: Cells) -> str | None:
+    return cells.unit if cells.unit in UNIT_S else names.time_unit(cells.name)
+
+
+def read_clock(clock: Clock, choices: Choices, spelling: Spelling, notes: list[str]) -> Stamps:
+    """NaN stands for a stamp that is blank or absurd."""
+    cells, series = clock.cells, clock.cells.series
+    if isinstance(series.dtype, pl.Datetime):
+        time_us = series.dt.epoch("us").to_numpy()
+        stamps = Stamps(time_us / US_PER_S, "utc" if series.dtype.time_zone else "local")
+    elif counts(cells):
+        stamps = _read_counter(cells, choices.time_unit, spelling, notes)
     else:
-        if not np.isfinite(values).all():
-            raise cells.error(~np.isfinite(values), "is not a time; correct it or delete the row")
-        unit = unit or _named_unit(cells.name) or _guessed_unit(cells, values, notes)
-        time_s = _seconds(cells, values, UNIT_S[unit])
-    if (wrong := np.abs(time_s) > LARGEST_TIME_S).any():
-        raise cells.error(wrong, f"is a time beyond {LARGEST_TIME_S:g} s; correct it, or set --time-unit")
-    return time_s, unit
+        stamps = parse_dates(cells, choices.date_order, choices.time_unit or (clock.day and "min"))
+    time_s, unit = stamps.time_s, stamps.unit
+    if clock.nanoseconds:
+        time_s = time_s + spelling.numbers(clock.nanoseconds) / 1e9
+    if period_s := stamps.period_s:
+        shown_s = time_s
+        time_s = _unwrapped(shown_s, period_s / 2, lambda before, _: period_s * (before < period_s))
+        if clock.day and period_s == DAY_S:
+            time_s, unit = _dated(shown_s, time_s, clock.day, choices.date_order), "local"
+            notes.append(f"took time from {clock} together")
+        elif period_s == HOUR_S:
+            notes.append(f"read {shown(cells.name)} as minutes and seconds, running on past each hour")
+        elif time_s is not shown_s:
+            notes.append(f"{shown(cells.name)} passes midnight; counted on from there")
+    return Stamps(np.where(np.abs(time_s) <= LARGEST_TIME_S, time_s, np.nan), unit)
 
 
 def spell_times(time_s: Floats, unit: str) -> pl.Series:
@@ -94,39 +110,78 @@ def spell_times(time_s: Floats, unit: str) -> pl.Series:
     return pl.Series(time_us // unit_us.numerator * unit_us.denominator)
 
 
-def _candidates(names: list[str]) -> list[int]:
-    letters = [re.sub(r"[\W_]", "", name.casefold()) for name in names]
-    return [place for pattern in _NAMES for place, name in enumerate(letters) if pattern.fullmatch(name)]
+def _dated(shown_s: Floats, running_s: Floats, day: Cells, date_order: str | None) -> Floats:
+    """A row whose date is blank counts on from the last that has one."""
+    start_s = midnights_s(day, date_order) + np.rint(shown_s - running_s)
+    if np.isnan(start_s).all():
+        raise day.error(day.present(), "is not a date; write it like 2024-05-31, or check --date-order")
+    if np.isnan(start_s).any():
+        starts = pl.Series(start_s, nan_to_null=True)
+        start_s = starts.fill_null(strategy="forward").fill_null(strategy="backward").to_numpy()
+    return start_s + running_s
 
 
-def _named_unit(name: str) -> str | None:
-    """The unit that ends a name, as in time_ms, TimeUS and "Time (s)"."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?i:(?<=time)(?=..)|(?<=stamp)(?=..))", " ", name)
-    last = ["", *re.findall(r"[^\W_]+", spaced.casefold())][-1]
-    return next((unit for unit, words in _UNIT_WORDS.items() if re.fullmatch(words, last)), None)
+def _read_counter(cells: Cells, unit: str | None, spelling: Spelling, notes: list[str]) -> Stamps:
+    values = spelling.numbers(cells)
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return Stamps(values, "s")
+    steps = np.abs(np.diff(known.clip(-1e30, 1e30)))
+    steps = steps[steps > 0]
+    step = float(np.partition(steps, (len(steps) - 1) // 2)[(len(steps) - 1) // 2]) if len(steps) else 1.0
+    unit = unit or stated_unit(cells) or _guessed_unit(cells, known, step, notes)
+    if unit == "days":  # a spreadsheet keeps times to the millisecond
+        return Stamps(np.round((values.clip(-1e9, 1e9) - SPREADSHEET_DAY_OF_1970) * DAY_S, 3), "local")
+
+    def lost(before: float, after: float) -> int:
+        sign_bit = 2**31 * (after < 0)
+        whole = before % 1 == after % 1 == 0
+        return wrap_between(before + sign_bit, after + sign_bit, step) if whole else 0
+
+    counted = _unwrapped(values, min(WRAPS) / 2, lost)
+    if counted is not values:
+        notes.append(f"{shown(cells.name)} is a counter that wraps; counted on from there")
+    unit_s = UNIT_S[unit]
+    if unit == "ns" and not (ticks := cells.series.cast(pl.Int64, strict=False)).has_nulls():
+        # Nanoseconds since 1970 do not fit float64.
+        whole_s, rest_ns = np.divmod(ticks.to_numpy(), unit_s.denominator)
+        return Stamps(whole_s + (rest_ns + (counted - values)) / unit_s.denominator, unit)
+    with np.errstate(over="ignore"):
+        return Stamps(counted * unit_s.numerator / unit_s.denominator, unit)
 
 
-def _guessed_unit(cells: Cells, values: Floats, notes: list[str]) -> str:
+def _guessed_unit(cells: Cells, values: Floats, step: float, notes: list[str]) -> str:
+    name = shown(cells.name)
     # The middle value, because rows before the first satellite fix often carry zero.
-    middle = float(np.sort(values)[len(values) // 2])
-    for unit in ("ms", "us", "ns"):
-        if EARLIEST_EPOCH_S <= middle * UNIT_S[unit] <= LARGEST_TIME_S:
-            notes.append(f"read {shown(cells.name)} as {unit} since 1970; --time-unit changes that")
+    middle = float(np.partition(values, len(values) // 2)[len(values) // 2])
+    enough = len(values) >= ROWS_THAT_SHOW_A_STEP
+    for unit in ("s", "ms", "us", "ns"):
+        # Microseconds since power-on can be as large as seconds since 1970, but step far more.
+        steady = not enough or step * UNIT_S[unit] <= HOUR_S / 4
+        if EARLIEST_EPOCH_S <= middle * UNIT_S[unit] <= LARGEST_TIME_S and steady:
+            if unit != "s":
+                notes.append(f"read {name} as {unit} since 1970; --time-unit changes that")
             return unit
-    steps = np.diff(np.unique(values.clip(-LARGEST_TIME_S, LARGEST_TIME_S)))
-    step = float(np.median(steps)) if len(steps) else 1.0
     like_days = SPREADSHEET_DAYS[0] < middle < SPREADSHEET_DAYS[1] and step < SHORTEST_STEP_S
-    if like_days or ("date" in cells.name.casefold() and middle < EARLIEST_EPOCH_S):
-        problem = "may be a spreadsheet's day number; format the column as dates, or set --time-unit"
-        raise cells.error(np.ones(1, bool), problem)
+    if like_days or ("date" in names.words(cells.name.replace("time", " ")) and middle < EARLIEST_EPOCH_S):
+        raise cells.error(cells.present(), "may be a spreadsheet's day number; if so, set --time-unit days")
     if step >= LONGEST_STEP_S:
-        notes.append(f"read {shown(cells.name)} as seconds, so rows are {step:g} s apart; see --time-unit")
+        if enough:
+            raise TelefillError(
+                f"{name} steps by {step:g} and names no unit; set --time-unit to s, ms, us or ns"
+            )
+        notes.append(f"read {name} as seconds, so rows are {step:g} s apart; see --time-unit")
     return "s"
 
 
-def _seconds(cells: Cells, values: Floats, unit_s: Fraction) -> Floats:
-    if unit_s.denominator > 1 and not (ticks := cells.text.cast(pl.Int64, strict=False)).has_nulls():
-        # Nanoseconds since 1970 do not fit float64; Python's integers divide with one rounding.
-        return np.array([tick / unit_s.denominator for tick in ticks.to_list()])
-    with np.errstate(over="ignore"):
-        return values * unit_s.numerator / unit_s.denominator
+def _unwrapped(values: Floats, least_jump: float, lost: Callable[[float, float], int]) -> Floats:
+    """The values counted on past each wrap; the very same array if there is none."""
+    (rows,) = (~np.isnan(values)).nonzero()
+    known = values[rows].clip(-1e30, 1e30)
+    gains, total = np.zeros(len(values)), 0
+    for at in np.flatnonzero(np.abs(np.diff(known)) > least_jump):
+        before, after = float(known[at]), float(known[at + 1])
+        # A jump forward undoes a wrap: it follows a late row, or one absurd stamp.
+        gain = lost(before, after) if after < before else -min(lost(after, before), total)
+        gains[rows[at + 1]], total = gain, total + gain
+    return values + np.cumsum(gains) if gains.any() else values

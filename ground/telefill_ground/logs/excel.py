@@ -1,0 +1,76 @@
+"""The reader for Excel and OpenDocument workbooks."""
+
+import logging
+import re
+from pathlib import Path
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from telefill.errors import TelefillError, suggestion
+from telefill_ground.logs.cells import Cells, listed, shown
+from telefill_ground.logs.frames import as_cells
+from telefill_ground.logs.header import MAX_HEADER_LINE, NO_HEADER, Header, find_header
+from telefill_ground.logs.log import Choices, Log
+from telefill_ground.logs.tabulate import tabulate
+
+# It warns of every empty column.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
+
+
+def read_excel(path: Path, choices: Choices) -> Log:
+    try:
+        book = fastexcel.read_excel(path)
+        if choices.sheet is not None and choices.sheet not in book.sheet_names:
+            hint = suggestion(choices.sheet, book.sheet_names)
+            raise TelefillError(f"--sheet {shown(choices.sheet)} is not in the workbook; {hint}")
+        names = book.sheet_names if choices.sheet is None else [choices.sheet]
+        sheets = {name: sheet for name in names if (sheet := _read_sheet(book, name, choices))}
+    except (fastexcel.FastExcelError, pl.exceptions.PolarsError) as error:
+        raise TelefillError("is not a whole workbook; save it again, without a password") from error
+    if not sheets:
+        raise TelefillError(NO_HEADER)
+    name, *others = [name for name, (header, *_) in sheets.items() if header.time is not None] or sheets
+    if others:
+        raise TelefillError(f"it has tables on the sheets {listed([name, *others])}; choose one with --sheet")
+    _, columns, notes = sheets[name]
+    if len(names) > 1:
+        notes.append(f"read the sheet {shown(name)}; --sheet changes that")
+    return tabulate(path, columns, choices, notes)
+
+
+def _read_sheet(
+    book: fastexcel.ExcelReader, name: str, choices: Choices
+) -> tuple[Header, list[Cells], list[str]] | None:
+    # Each load parses the whole sheet, so the first bets that the names are in the first row.
+    frame = book.load_sheet(name, header_row=0, schema_sample_rows=None).to_polars()
+    top = [["" if column.startswith("__UNNAMED__") else column for column in frame.columns], *_top(frame)]
+    header = find_header(top, frame.width, choices.time_column)
+    renamed = any(re.sub(r"_\d+$", "", column) in set(top[0]) - {column} for column in top[0])
+    if header is None or header.first_data_row > 1 or renamed:
+        text = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=MAX_HEADER_LINE, dtypes="string")
+        top = _top(text.to_polars())
+        header = find_header(top, text.width, choices.time_column)
+        if header is None or header.first_data_row >= len(top):
+            return None
+        sheet = book.load_sheet(
+            name, header_row=None, skip_rows=header.first_data_row, schema_sample_rows=None
+        )
+        frame = sheet.to_polars()
+    rows = np.arange(frame.height) + header.first_data_row + 1
+    columns = [
+        _with_integers(as_cells(title, series, rows, header.unit(position)))
+        for position, (title, series) in enumerate(zip(header.names, frame.get_columns(), strict=True))
+    ]
+    return (header, columns, header.notes(map("".join, top[: header.row]))) if frame.height else None
+
+
+def _top(frame: pl.DataFrame) -> list[list[str]]:
+    rows = frame.head(MAX_HEADER_LINE).iter_rows()
+    return [["" if cell is None else str(cell).strip() for cell in row] for row in rows]
+
+
+def _with_integers(cells: Cells) -> Cells:
+    """A workbook has only floats, and shows the whole ones as integers."""
+    return Cells(cells.name, cells.content, cells.lines, cells.unit, integers=True)
