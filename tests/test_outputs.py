@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 import polars as pl
 import pytest
 from mcap.reader import make_reader
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import telefill
 from helpers import every, scattered, telefill_command, write_csv
@@ -176,7 +176,10 @@ def test_blocks_give_what_filling_at_once_gives(flight, any_model, monkeypatch, 
     pieces = telefill.fill(table.time_s, table.columns, model=any_model, **options)
     assert_array_equal(pieces.time_s, whole.time_s)
     for name, column in whole.columns.items():
-        assert_array_equal(pieces.columns[name], column)
+        if any_model and column.dtype.kind == "f":  # ONNX Runtime's rounding depends on a batch's size
+            assert_allclose(pieces.columns[name], column, rtol=1e-4, atol=1e-4)
+        else:
+            assert_array_equal(pieces.columns[name], column)
 
 
 @pytest.mark.parametrize(
@@ -200,6 +203,15 @@ def test_empty_columns_are_not_channels():
     columns = {"alt": [1, None, 3]} | {f"spare{number}": [None] * 3 for number in range(600)}
     table = telefill.fill([0, 1, 2], columns)
     assert (table.columns["alt"][1], table.columns["spare599_filled"].tolist()) == (2, [-1] * 3)
+
+
+def test_a_wide_tables_guess_names_only_its_telling_columns(caplog):
+    caplog.set_level("INFO")
+    quaternions = {f"{stem}{axis}": [1.0, 0.5] for stem in ("q", "attitude_") for axis in "wxyz"}
+    plain = {f"ch{number}": [0.5, 1.5] for number in range(100)} | {"note": ["a", None]}
+    telefill.fill([0, 1], quaternions | plain | {"heading": [350, 65535]})
+    assert "q: qw (quaternion)" in caplog.text
+    assert "heading (angle, deg); 100 linear, 1 discrete channels" in caplog.text
 
 
 @pytest.mark.parametrize("terminal", [True, False])

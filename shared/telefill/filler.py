@@ -131,7 +131,7 @@ class Filler:
         return predicted
 
     def _fill_batch(self, samples: Samples, queries: Queries, measured_within_s: float) -> Rows:
-        near = samples.around(queries, self.context_us)
+        near = samples.around(queries, self.context_us, self._trained)
         bridged = near.bridged
         candidates, prediction = self.candidates(near, queries.time_us)
         method = np.where(bridged, self._method[1], self._method[0])

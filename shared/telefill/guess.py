@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
@@ -14,10 +15,13 @@ from telefill.config import MAX_RATE_HZ, MIN_RATE_HZ
 from telefill.errors import TelefillError
 from telefill.kinds import full_turn
 from telefill.table import Column, Table, has_value
+from telefill.unknowns import USUAL_MARKERS
 
 LARGEST_RADIANS = math.tau + 0.01
 SMALLEST_DEGREES_TOLERANCE = 1.0  # nobody tolerates a whole radian
+MOST_NAMES_IN_SUMMARY = 40
 
+_PLAIN_KINDS: tuple[KindName, ...] = ("linear", "discrete")
 _ANGLES = {"heading", "hdg", "yaw", "course", "cog", "bearing", "azimuth", "direction", "dir", "angle"}
 # These wrap only in aerobatics or under water, so the data must show it.
 _TILTS = {"roll", "pitch"}
@@ -100,8 +104,9 @@ def merge_channels(trained: Mapping[str, Channel], configured: Mapping[str, Chan
         if was.kind != "angle" and now.unit and was.unit and not same_unit(now.unit, was.unit):
             raise _disagreement(name, "unit", now.unit, was.unit)
         sensor = was.sensor if was.kind == "quaternion" else now.sensor or was.sensor
-        merged[name] = Channel(
-            sensor=sensor, kind=was.kind, unit=now.unit or was.unit, tolerance=now.tolerance
+        missing = was.missing if now.missing is None else now.missing
+        merged[name] = msgspec.structs.replace(
+            now, sensor=sensor, kind=was.kind, unit=now.unit or was.unit, missing=missing
         )
     return merged
 
@@ -113,6 +118,9 @@ def complete(channels: Mapping[str, Channel], data: Mapping[str, Column]) -> Sch
     for name, channel in channels.items():
         column = data.get(name, np.empty(0))
         numbers = column[np.isfinite(column)] if column.dtype.kind == "f" else np.empty(0)
+        # One marker for "unknown" must not make a heading too large to be an angle.
+        markers = USUAL_MARKERS if channel.missing is None else channel.missing
+        numbers = numbers[~np.isin(numbers, list(markers))]
         kind = channel.kind
         if kind is None:
             numeric = column.dtype.kind == "f"
@@ -128,6 +136,11 @@ def complete(channels: Mapping[str, Channel], data: Mapping[str, Column]) -> Sch
             )
         sensor = channel.sensor or _sensor(name, kind)
         described[name] = msgspec.structs.replace(channel, sensor=sensor, kind=kind, unit=unit)
+    # Two quaternions, such as an attitude and its setpoint, cannot share a sensor.
+    parts = Counter(each.sensor for each in described.values() if each.kind == "quaternion")
+    for name, stem in quaternions.items():
+        if parts[described[name].sensor] > 4:
+            described[name] = msgspec.structs.replace(described[name], sensor=stem)
     return Schema(described)
 
 
@@ -156,7 +169,17 @@ def rate_hz(tables: Sequence[Table]) -> float:
 
 
 def summary(schema: Schema, names: Iterable[str]) -> str:
-    """The description of `names` on one line, sensor by sensor."""
+    """The description of `names` on one line, sensor by sensor, or of only the telling ones among many."""
+    names = list(names)
+    if len(names) > MOST_NAMES_IN_SUMMARY:
+        kinds = [schema.channels[name].kind for name in names]
+        telling = [name for name, kind in zip(names, kinds, strict=True) if kind not in _PLAIN_KINDS]
+        counts = ", ".join(f"{kinds.count(kind)} {kind}" for kind in _PLAIN_KINDS if kind in kinds)
+        return "; ".join(filter(None, [_by_sensor(schema, telling), counts and f"{counts} channels"]))
+    return _by_sensor(schema, names)
+
+
+def _by_sensor(schema: Schema, names: Iterable[str]) -> str:
     sensors: dict[str | None, list[str]] = {}
     for name in names:
         channel = schema.channels[name]
@@ -184,12 +207,12 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
-def _quaternion_stems(names: Sequence[str]) -> set[str]:
+def _quaternion_stems(names: Sequence[str]) -> dict[str, str]:
     stems: dict[str, list[str]] = {}
     for name in names:
         if match := _QUATERNION_PART.fullmatch(name):
             stems.setdefault(match[1], []).append(name)
-    return {name for parts in stems.values() if len(parts) == 4 for name in parts}
+    return {name: stem for stem, parts in stems.items() if len(parts) == 4 for name in parts}
 
 
 def _kind(name: str, numbers: Floats) -> KindName:

@@ -126,8 +126,8 @@ class Samples:
         for quantity in schema.special:
             quantity.unwrap(series)
 
-    def around(self, queries: Queries, context_us: Floats) -> Neighbours:
-        """Each query's neighbours, and its channels' values at the offsets `context_us` from it."""
+    def around(self, queries: Queries, context_us: Floats, context_of: slice = slice(None)) -> Neighbours:
+        """Each query's neighbours, and the values at offsets `context_us` of the channels `context_of`."""
         first = self._rank[self._first_row[queries.track]]  # [rows, channels]
         end = self._rank_after(queries.track, queries.horizon_us)
         places = self._rank_after(queries.track, queries.time_us) + _PLACES
@@ -142,11 +142,13 @@ class Samples:
         unwrapped = self._unwrapped[places]
         origin = unwrapped[LAST]
 
-        instants = now[..., None] + context_us
-        np.maximum(instants, self._keys[first][..., None], out=instants)
-        np.minimum(instants, self._keys[last][..., None], out=instants)
-        context = np.interp(instants, self._keys, self._unwrapped) - origin[..., None]
+        context = np.zeros((*now.shape, len(context_us)))
         if len(context_us):
+            instants = now[:, context_of, None] + context_us
+            np.maximum(instants, self._keys[first[:, context_of, None]], out=instants)
+            np.minimum(instants, self._keys[last[:, context_of, None]], out=instants)
+            lines = np.interp(instants, self._keys, self._unwrapped)
+            np.subtract(lines, origin[:, context_of, None], out=context[:, context_of])
             self.schema.to_local(context.transpose(2, 0, 1), origin)
         local = self.schema.to_local(unwrapped - origin, origin)
         marks = None if self._marks is None else self._marks[:, places[LAST : NEXT + 1]]

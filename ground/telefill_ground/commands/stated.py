@@ -69,7 +69,10 @@ def _merged(name: str, own: Channel, said: Channel, column: Column) -> Channel:
         # An angle in a unit such as "degrees true" is left to the guess, where it would be refused.
         likely = kind or guess.complete({name: Channel()}, {name: column}).channels[name].kind
         unit = None if likely == "angle" else unit
-    return msgspec.structs.replace(own, sensor=own.sensor or said.sensor, kind=kind, unit=unit)
+    missing = said.missing if own.missing is None else own.missing
+    return msgspec.structs.replace(
+        own, sensor=own.sensor or said.sensor, kind=kind, unit=unit, missing=missing
+    )
 
 
 def _note_other_unit(flight: Log, name: str, unit: str | None, expected: str | None) -> None:
