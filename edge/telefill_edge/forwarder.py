@@ -8,7 +8,7 @@ import time
 from telefill.arrays import US_PER_S
 from telefill.config import Config
 from telefill.errors import TelefillError
-from telefill.payloads.decoder import Decoded
+from telefill.payloads.timing import Decoded
 from telefill.sampling.sampler import Sampler, SamplerCounters
 from telefill.topics import VEHICLE, can_match
 from telefill_edge.daemon import FLUSH_TIMEOUT_S, Daemon

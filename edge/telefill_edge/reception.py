@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 
 from telefill.config import Config
 from telefill.errors import TelefillError
-from telefill.payloads.decoder import Decoded, Decoder
+from telefill.payloads.decoder import Decoder
+from telefill.payloads.timing import Decoded
 from telefill_edge.link import Subscription
 
 EXPLAIN_SILENCE_AFTER_S = 10.0
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Reception:
-    """`take` may raise TelefillError, having counted it. `refuse` hears of that and of undecodable payloads."""
+    """`take` counts the messages that it raises on. `refuse` hears of those and of undecodable ones."""
 
     def __init__(
         self,
@@ -34,12 +35,12 @@ class Reception:
 
     @property
     def next_due_s(self) -> float:
-        return self._decoder.next_due_s
+        return self._decoder.timing.next_due_s
 
     def release(self, now_s: float) -> None:
         """Pass on what has waited long enough; at infinity, everything."""
-        if now_s >= self._decoder.next_due_s:
-            for decoded in self._decoder.pull(now_s):
+        if now_s >= self._decoder.timing.next_due_s:
+            for decoded in self._decoder.timing.pull(now_s):
                 self._pass_on(decoded.vehicle, decoded)
         if self._explain_at_s <= now_s < math.inf:
             self._explain_at_s = math.inf
@@ -53,7 +54,7 @@ class Reception:
 
     def _receive(self, topic: str, payload: bytes) -> None:
         now_s, self._explain_at_s = time.monotonic(), math.inf
-        self._decoder.unix_offset_s = time.time() - now_s
+        self._decoder.timing.unix_offset_s = time.time() - now_s
         try:
             messages = self._decoder.read(topic, payload, now_s)
         except TelefillError as error:

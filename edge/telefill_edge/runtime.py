@@ -11,7 +11,7 @@ import numpy as np
 
 from telefill import wire
 from telefill.payloads import lines
-from telefill.payloads.decoder import Decoded
+from telefill.payloads.timing import Decoded
 from telefill.stream import Row, Stream
 from telefill.topics import VEHICLE
 from telefill_edge.daemon import Daemon

@@ -3,25 +3,45 @@
 import numpy as np
 
 from telefill import plain
+from telefill.arrays import Floats
 from telefill.channels import Schema
 from telefill.samples import Queries, Samples, Track
 from telefill.sampling.parcel import shortened
 
 STRIDE, SHARE_WITHIN = 8, 0.9
+FEWEST_NOISES, MOST_NOISES = 4, 10
+# White noise of one deviation puts half of all readings this near to the line between their neighbours.
+MEDIAN_MISS = 0.826
+MAX_ROWS = 50_000
 
 
 def suggest(schema: Schema, track: Track) -> dict[str, float]:
-    """What nine in ten readings lie within, of the lines through every eighth. A still channel gets none."""
+    """Four to ten times each channel's noise: the more, the livelier the channel. A still one gets none."""
+    start = max(len(track.time_us) - MAX_ROWS, 0) // 2
+    track = Track(track.time_us[start : start + MAX_ROWS], track.values[start : start + MAX_ROWS])
+    suggested = {}
+    for name, near, far in zip(
+        schema.names, _misses(schema, track, 2), _misses(schema, track, STRIDE), strict=True
+    ):
+        if len(near):
+            noise, movement = np.median(near) / MEDIAN_MISS, np.quantile(far, SHARE_WITHIN) if len(far) else 0
+            suggested[name] = shortened(float(np.clip(movement, FEWEST_NOISES * noise, MOST_NOISES * noise)))
+    return suggested
+
+
+def _misses(schema: Schema, track: Track, stride: int) -> list[Floats]:
+    """For each channel, how far readings lie from the lines through every so many, where they miss."""
     sampled = ~np.isnan(track.values)
-    hidden = sampled & (sampled.cumsum(0) % STRIDE != 1)
+    hidden = sampled & (sampled.cumsum(0) % stride != 1)
     samples = Samples(schema, [Track(track.time_us, np.where(hidden, np.nan, track.values))])
-    horizon_us = np.full_like(track.time_us, track.time_us[-1])
-    near = samples.around(Queries(0 * horizon_us, track.time_us, horizon_us), np.empty(0))
-    truth = schema.offset_of(schema.usable(track.values), near.origin)
-    errors = schema.length(plain.estimates(near)[plain.LINEAR] - truth)
-    counted = hidden & near.bridged & (errors > 0) & ~schema.discrete
-    return {
-        name: shortened(float(np.quantile(errors[counted[:, column], column], SHARE_WITHIN)))
-        for column, name in enumerate(schema.names)
-        if counted[:, column].any()
-    }
+    queries = Queries(0 * track.time_us, track.time_us, np.full_like(track.time_us, track.time_us[-1]))
+    parts = []
+    for start in range(0, len(sampled), 1024):
+        rows = slice(start, start + 1024)
+        near = samples.around(queries.take(rows), np.empty(0))
+        truth = schema.offset_of(schema.usable(track.values[rows]), near.origin)
+        errors = schema.length(plain.estimates(near)[plain.LINEAR] - truth)
+        # A ramp misses its line only by the arithmetic's rounding, which is no noise.
+        counted = hidden[rows] & near.bridged & ~schema.discrete & (errors > 1e-7 * (1 + np.abs(near.origin)))
+        parts.append(np.where(counted, errors, np.nan))
+    return [column[~np.isnan(column)] for column in np.concatenate(parts).T]

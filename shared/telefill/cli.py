@@ -32,8 +32,10 @@ def add_tolerances_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_broker_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--broker", required=True, metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT]")
+def add_broker_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    parser.add_argument(
+        "--broker", required=required, metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT]"
+    )
     parser.add_argument("--mqtt-version", choices=["3.1.1", "5"], help="(default: 3.1.1)")
     parser.add_argument("--qos", type=int, choices=[0, 1], help="(default: 0)")
 

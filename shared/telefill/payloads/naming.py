@@ -12,8 +12,9 @@ from telefill.errors import TelefillError, suggestion
 from telefill.kinds import LARGEST_VALUE
 from telefill.payloads.inputs import Source
 from telefill.payloads.shapes import TAGS, Record
-from telefill.payloads.stamps import time_key
+from telefill.payloads.stamps import is_surely_time
 
+MAX_PLANNED_PATHS = 20_000
 # Envelopes that say nothing of what they hold.
 _ENVELOPES = re.compile(r"(?:(?:data|values|fields|payload|message|msg|host)\.)+")
 
@@ -44,20 +45,35 @@ class Naming:
     def __init__(self, known: Collection[str]) -> None:
         self._known = {name.casefold(): name for name in known} | {name: name for name in known}
         self._path_of: dict[str, str] = {}
+        self._plans: dict[tuple[object, ...], list[tuple[str, str]]] = {}
+        self._planned_paths = 0
 
-    def named(self, record: Record) -> dict[str, Any]:
+    def named(self, record: Record, taken: tuple[str | None, ...]) -> dict[str, Any]:
+        """`taken` are the paths of its time and vehicle."""
+        fields = record.fields
+        shape = (record.series, taken, *fields)
+        if (plan := self._plans.get(shape)) is None:
+            plan = self._plan(record, taken)
+            if (
+                self._planned_paths + len(fields) <= MAX_PLANNED_PATHS
+                and max(map(len, fields), default=0) < 300
+            ):
+                self._plans[shape], self._planned_paths = plan, self._planned_paths + len(fields) + 1
+        return {name: fields[path] for name, path in plan}
+
+    def _plan(self, record: Record, taken: tuple[str | None, ...]) -> list[tuple[str, str]]:
         paths_of: dict[str, list[str]] = {}
         for path in record.fields:
             name = self._name(path, record)
-            if name in self._known or not (time_key([path]) or (record.series and path.startswith(TAGS))):
+            no_reading = is_surely_time(path) or (record.series and path.startswith(TAGS))
+            if path not in taken and (name in self._known or not no_reading):
                 paths_of.setdefault(name, []).append(path)
-        fields = {}
-        for name, paths in paths_of.items():
-            for path in paths:
-                # Two paths never feed one channel, as their values would take turns.
-                alone = path == name or (len(paths) == 1 and self._claims(name, path))
-                fields[name if alone else path] = record.fields[path]
-        return fields
+        # Two paths never feed one channel, as their values would take turns.
+        return [
+            (name if path == name or (len(paths) == 1 and self._claims(name, path)) else path, path)
+            for name, paths in paths_of.items()
+            for path in paths
+        ]
 
     def _name(self, path: str, record: Record) -> str:
         parts = path.split(".")

@@ -15,6 +15,7 @@ from telefill.payloads.stamps import time_key
 MAX_DEPTH, MAX_VALUES = 16, 20_000
 TAGS, LINE_TIME = "tags.", "time"
 _STARTS_MESSAGEPACK = {*range(0x80, 0xA0), 0xCA, 0xCB, *range(0xDC, 0xE0)}
+_SCALARS, _TEXT = {float, int, str, bool, type(None)}, {str}
 # Tags that tell one instance of a sensor from another.
 _INSTANCE_TAG = re.compile(r"(?:.*_)?(?:id|instance|index|name|sensor)")
 
@@ -72,6 +73,14 @@ def _from_lines(text: str, source: Input) -> list[Record]:
 
 
 def _from_tree(tree: Any, source: Input, topic_path: str) -> list[Record]:
+    if (
+        type(tree) is dict
+        and _SCALARS.issuperset(map(type, tree.values()))
+        and "value" not in tree
+        and not source.rows
+        and _TEXT.issuperset(map(type, tree))
+    ):
+        return [Record(tree)]  # the usual message, which needs none of the work below
     rows, shared = _rows(tree, source)
     found, count = [], 0
     for row in rows:

@@ -12,13 +12,14 @@ from itertools import pairwise
 import msgspec
 
 from telefill.arrays import EARLIEST_EPOCH_S, LARGEST_TIME_S
+from telefill.channels import TIME_KEY
 from telefill.errors import TelefillError
 from telefill.wraps import wrap_between
 
 PER_S = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 MAX_COUNTERS = 16
-# No clock in ms or finer is ever seen this early, or steps by less.
-SMALLEST_FINE_COUNT = 50
+# No clock in ms or finer is seen this early, and few step by less than this.
+SMALLEST_FINE_COUNT, SMALLEST_FINE_STEP = 5, 50
 SHORTEST_PACE_S = 0.25
 ANOTHER_CLOCK_S = 60.0
 # Values that are published one to a topic arrive this close together, and share a stamp.
@@ -40,6 +41,11 @@ def time_key(paths: Iterable[object]) -> str | None:
     return min(ranked)[1] if ranked else None
 
 
+def is_surely_time(path: str) -> bool:
+    """Beside a stamp, `t` may be a temperature and `uptime` a reading."""
+    return bool(time_key([path])) and _letters(path) not in ("t", "uptime")
+
+
 @lru_cache(maxsize=4096)
 def _rank(path: str) -> tuple[int, int] | None:
     match = _TIME_NAME.fullmatch(_letters(path))
@@ -48,8 +54,9 @@ def _rank(path: str) -> tuple[int, int] | None:
     return path.count("."), _STEMS.index(match[1])
 
 
-@lru_cache(maxsize=256)
 def named_unit(path: str) -> str | None:
+    if path == TIME_KEY:
+        return None
     match = _TIME_NAME.fullmatch(_letters(path))
     return _UNIT_WORDS.get(match[2]) if match else None
 
@@ -94,7 +101,7 @@ def unit_by_pace(arrivals: Sequence[tuple[float, float]]) -> int:
         if 0.3 * elapsed_s <= counted / per_s <= 3 * elapsed_s:
             return per_s
     # A burst shows no pace, so only the size of its steps can tell.
-    if by_size > 1 or usual < SMALLEST_FINE_COUNT:
+    if by_size > 1 or usual < SMALLEST_FINE_STEP:
         return by_size
     return next((per_s for per_s in PER_S.values() if usual / per_s < 5), PER_S["ns"])
 
@@ -107,6 +114,16 @@ class Counter:
     shift_s: float = 0.0  # onto the vehicle's first clock
     _last: float = -math.inf
     _wrap: int = 0
+    _lone: Sequence[tuple[float, float]] = ()
+
+    def settle(self, arrivals: Sequence[tuple[float, float]]) -> int:
+        """The unit of these first counts. One count alone shows no pace, so it is kept for the next."""
+        arrivals = [*self._lone, *arrivals]
+        per_s = unit_by_pace(arrivals)
+        if len({count for count, _ in arrivals}) > 1:
+            self.per_s = per_s
+        self._lone = arrivals[:1]
+        return per_s
 
     def unwrapped(self, count: float, per_s: int) -> float:
         if count < self._last and not self._wrap and per_s > 1:

@@ -1,0 +1,1 @@
+"""A first config, from logs or from what a broker carries."""

@@ -1,0 +1,102 @@
+"""Giving each message its time in seconds, and holding a vehicle's first ones until their unit shows."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from telefill.channels import TIME_KEY
+from telefill.payloads import stamps
+
+LONGEST_HOLD_S, MAX_HELD_VALUES = 2.5, 100_000
+# A stamp this near to Unix time needs no other proof of its unit.
+NEAR_UNIX_TIME_S = 2 * 86_400
+
+
+class Decoded(NamedTuple):
+    vehicle: str
+    message: dict[str, Any] | bytes  # bytes are a sampler's frame
+    arrived_s: float
+
+
+class Stamp(NamedTuple):
+    key: str
+    value: float
+    per_s: int | None  # None while the unit is unknown
+
+
+class _Untimed(NamedTuple):
+    fields: dict[str, Any]
+    stamp: Stamp | None
+    arrived_s: float
+
+
+@dataclass
+class _Held:
+    due_s: float
+    waiting: list[_Untimed] = field(default_factory=list)
+
+
+class Timing:
+    """`unix_offset_s` leads from the local clock to Unix time."""
+
+    def __init__(self, max_vehicles: int, unix_offset_s: float) -> None:
+        self.next_due_s = math.inf
+        self.unix_offset_s = unix_offset_s
+        self._max_vehicles = max_vehicles
+        self._keepers: dict[str, stamps.Timekeeper] = {}
+        self._held: dict[str, _Held] = {}
+        self._held_values = 0
+
+    def push(self, vehicle: str, fields: dict[str, Any], stamp: Stamp | None, now_s: float) -> list[Decoded]:
+        keeper = self._keeper(vehicle)
+        if stamp and not stamp.per_s:
+            stamp = Stamp(
+                stamp.key, stamp.value, keeper.counter(stamp.key).per_s or self._evident(stamp, now_s)
+            )
+        if vehicle not in self._held and (stamp is None or stamp.per_s):
+            return [_timed(vehicle, keeper, _Untimed(fields, stamp, now_s), {})]
+
+        held = self._held.setdefault(vehicle, _Held(now_s + LONGEST_HOLD_S))
+        held.waiting.append(_Untimed(fields, stamp, now_s))
+        self._held_values += len(fields)
+        first = held.waiting[0]
+        if stamp and first.stamp and stamp.key == first.stamp.key and stamp.value != first.stamp.value:
+            held.due_s = min(held.due_s, first.arrived_s + stamps.SHORTEST_PACE_S)
+        return self.pull(math.inf if self._held_values > MAX_HELD_VALUES else now_s)
+
+    def pull(self, now_s: float) -> list[Decoded]:
+        """The messages that have waited long enough. Call it by `next_due_s`."""
+        decoded = []
+        for vehicle in [name for name, held in self._held.items() if held.due_s <= now_s]:
+            waiting, keeper = self._held.pop(vehicle).waiting, self._keeper(vehicle)
+            self._held_values -= sum(len(each.fields) for each in waiting)
+            arrivals: dict[str, list[tuple[float, float]]] = {}
+            for _, stamp, arrived_s in waiting:
+                if stamp and not stamp.per_s:
+                    arrivals.setdefault(stamp.key, []).append((stamp.value, arrived_s))
+            units = {key: keeper.counter(key).settle(pairs) for key, pairs in arrivals.items()}
+            decoded += [_timed(vehicle, keeper, each, units) for each in waiting]
+        self.next_due_s = min((held.due_s for held in self._held.values()), default=math.inf)
+        return decoded
+
+    def _evident(self, stamp: Stamp, now_s: float) -> int | None:
+        per_s = stamps.unit_by_size(stamp.value)
+        is_now = abs(stamp.value / per_s - now_s - self.unix_offset_s) < NEAR_UNIX_TIME_S
+        is_fine_count = isinstance(stamp.value, int) and stamp.value >= stamps.SMALLEST_FINE_COUNT
+        return per_s if is_now or not is_fine_count else None
+
+    def _keeper(self, vehicle: str) -> stamps.Timekeeper:
+        keeper = self._keepers.pop(vehicle, None) or stamps.Timekeeper(self.unix_offset_s)
+        if len(self._keepers) >= 2 * self._max_vehicles:
+            del self._keepers[next(iter(self._keepers))]  # the longest silent
+        self._keepers[vehicle] = keeper
+        return keeper
+
+
+def _timed(vehicle: str, keeper: stamps.Timekeeper, message: _Untimed, units: dict[str, int]) -> Decoded:
+    fields, stamp, now_s = message
+    if stamp:
+        fields[TIME_KEY] = keeper.stamped_s(stamp.key, stamp.value, stamp.per_s or units[stamp.key], now_s)
+    else:
+        fields[TIME_KEY] = keeper.unstamped_s(fields.keys() - {TIME_KEY}, now_s)
+    return Decoded(vehicle, fields, now_s)
