@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from telefill_ground.logs.recorders.recording import Fields, Recording, Topic, f
 _UNITS, _INSTANCE_UNIT = "FMTU", "#"
 _INSTANCE_FIELDS = {"I", "Inst", "Instance", "C", "IMU"}
 _CONTROL_RATE_HZ = 10
+_EACH_SECOND = "DU32"
 _WEEK_S = 7 * 24 * 3600
 
 
@@ -84,7 +86,7 @@ _READERS: Mapping[str, Callable[[Topic], Channels]] = {
     "CTUN": lambda topic: {"height": topic.numbers("Alt", "BarAlt")},
     "BARO": lambda topic: {"pressure": positive(topic.numbers("Press")), "height": topic.numbers("Alt")},
 }
-KINDS = {*_READERS, "BAR2", _UNITS}
+KINDS = {*_READERS, "BAR2", _UNITS, _EACH_SECOND}
 
 
 def interpret(decoded: Sequence[Messages], skipped_bytes: int) -> Recording:
@@ -142,7 +144,7 @@ def _with_borrowed_clock(topics: Sequence[Topic]) -> tuple[list[Topic], str]:
     """Firmware of 2013 stamps nothing. One message is given times, and the others fall between them."""
     for kind, clock, source in (
         ("GPS", _time_of_week_s, "GPS time of week"),
-        ("CTUN", _counted_s, f"counting CTUN messages at {_CONTROL_RATE_HZ} Hz, so pauses do not show"),
+        ("CTUN", partial(_counted_s, topics), f"counting CTUN messages at {_CONTROL_RATE_HZ} Hz"),
     ):
         timed = [replace(topic, time_s=clock(topic)) if topic.kind == kind else topic for topic in topics]
         if sum(np.isfinite(topic.time_s).sum() for topic in timed) > 1:
@@ -157,5 +159,9 @@ def _time_of_week_s(gps: Topic) -> Floats:
     return np.where(known, time_s, np.nan)
 
 
-def _counted_s(control: Topic) -> Floats:
-    return np.arange(len(control.places)) / _CONTROL_RATE_HZ
+def _counted_s(topics: Sequence[Topic], control: Topic) -> Floats:
+    """CTUN stops while a copter is disarmed. The message of each second goes on, and times that pause."""
+    seconds = np.zeros(len(control.places))
+    for topic in first_instances(topics, _EACH_SECOND):
+        seconds[1:] += np.diff(topic.places.searchsorted(control.places))
+    return np.arange(len(control.places)) / _CONTROL_RATE_HZ + np.where(seconds > 1, seconds, 0).cumsum()

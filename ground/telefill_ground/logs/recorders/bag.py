@@ -8,7 +8,7 @@ import numpy as np
 
 from telefill.channels import MAX_CHANNELS
 from telefill_ground.logs.recorders import ros
-from telefill_ground.logs.recorders.json_topic import JsonTopic, measured
+from telefill_ground.logs.recorders.json_topic import JsonTopic
 from telefill_ground.logs.recorders.mcap_file import McapFile, Source
 from telefill_ground.logs.recorders.recording import Bytes, Recording, Topic, Wanted
 from telefill_ground.logs.recorders.ros_topic import RosTopic
@@ -58,17 +58,15 @@ def _load(data: Bytes, wanted: Wanted, *, custom: bool) -> Recording:
     ]
     if sum(len(topic.fields) for topic in unlabelled) > MAX_CHANNELS:
         unlabelled = []  # too many to be meant; the user is asked to choose
-    from_json = [measured(topic) for reader, topic in topics.items() if reader not in from_ros]
-    if filled := sum(count for _, count in from_json):
-        notes.append(f"left out {filled:,} values that are marked as filled")
-    if unread := [f"{source.topic} ({_encoding(source)})" for source in failures if source not in read]:
+    from_json = [topic for reader, topic in topics.items() if reader not in from_ros]
+    if unread := [f"{source.topic!r} ({_encoding(source)!r})" for source in failures if source not in read]:
         notes.insert(
             0, f"cannot decode {', '.join(unread)}: only ROS 2 messages with ros2msg schemas, and JSON"
         )
     return Recording(
         topics=list(topics.values()),
         defaults=defaults,
-        unlabelled=unlabelled + ([] if defaults else _plainly_named([topic for topic, _ in from_json])),
+        unlabelled=unlabelled + ([] if defaults else _plainly_named(from_json)),
         skipped_bytes=file.skipped_bytes + sum(damaged_bytes[source] for source in read),
         notes=notes,
     )

@@ -30,7 +30,7 @@ def place(lat: Floats, lon: Floats, alt: Floats) -> Channels:
 
 def receiver(fix: Floats, satellites: Floats, solution: Channels) -> Channels:
     """A GPS receiver goes on reporting its last solution when it has no fix."""
-    vertical = {name: solution[name] for name in ("alt", "vz") if name in solution}
+    vertical: Channels = {name: solution[name] for name in ("alt", "vz") if name in solution}
     status = {"gps_fix": fix, "gps_sats": np.where(satellites == UINT8_MAX, np.nan, satellites)}
     return only(fix >= FIX_2D, solution) | only(fix >= FIX_3D, vertical) | status
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from telefill.arrays import LARGEST_TIME_S, Floats
-from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, TIME_KEY
+from telefill.channels import TIME_KEY
 from telefill_ground.logs.recorders.mcap_file import Message
 from telefill_ground.logs.recorders.recording import Topic
 from telefill_ground.logs.recorders.rows import Rows, flattened
@@ -41,19 +41,6 @@ class JsonTopic:
         if not sound.any() or 0 < _MOST_STEP_RATIO * _usual_step(topic.time_s) < _usual_step(stamps_s[sound]):
             return topic
         return replace(topic, time_s=np.where(sound, stamps_s, np.nan))
-
-
-def measured(topic: Topic) -> tuple[Topic, int]:
-    """Without what telefill filled, which would pass for measured from here on. Also counts those values."""
-    fields, dropped = dict(topic.fields), 0
-    for name, column in topic.fields.items():
-        if name in fields and name + FILLED_SUFFIX in fields:
-            filled = topic.numbers(name + FILLED_SUFFIX) == 1
-            fields[name] = np.where(filled, np.array(None if column.dtype == object else np.nan), column)
-            dropped += int(filled.sum())
-            del fields[name + FILLED_SUFFIX]
-            fields.pop(name + STD_SUFFIX, None)
-    return topic.holding(fields), dropped
 
 
 def _usual_step(time_s: Floats) -> float:

@@ -41,8 +41,8 @@ def read(format_name: str, path: Path, choices: Choices) -> Log:
         clock = timing.settle([*recording.topics, *defaults], recording.restarts)
         table = _table(used, clock)
 
-    if choices.time_column or choices.time_unit:
-        notes.append("--time-column and --time-unit are for tables; this log's own stamps are used")
+    if choices.time_column or choices.time_unit or choices.row_rate_hz:
+        notes.append("the options for a table's time do not apply; this log's own stamps are used")
     if recording.skipped_bytes:
         notes.append(f"skipped {recording.skipped_bytes:,} bytes that are damaged or cut short")
     if clock.strays:
@@ -68,7 +68,7 @@ def _contents(path: Path, *, limited: bool) -> Bytes:
 
 
 def _nothing_usual(everything: Recording, notes: Sequence[str]) -> TelefillError:
-    kinds = sorted({topic.name for topic in everything.topics})
+    kinds = sorted({" ".join(topic.name.split()) for topic in everything.topics})
     if not kinds:
         why = "".join(f" ({note})" for note in notes[:1])
         return TelefillError(f"holds no readable records{why}; check that it is a whole, unencrypted log")

@@ -14,7 +14,7 @@ LONGEST_ARRAY = 36  # a pose's covariance; longer ones are images, scans and the
 
 def flattened(message: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """With names such as `imu.accel[0]`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in message.items():
         if isinstance(value, dict):
             flat |= flattened(value, f"{prefix}{name}.")

@@ -47,7 +47,7 @@ def unknown_field(asked: str, topics: Sequence[Topic]) -> TelefillError:
         f"{topic.name}.{name}".lower(): f"{topic.name}.{name}" for topic in topics for name in topic.fields
     }
     # `suggestion` compares in lower case, but its answer should be spelled as in the log.
-    hint = re.sub("'(.*)'", lambda nearest: f"'{names[nearest[1]]}'", suggestion(asked, names))
+    hint = re.sub("(?s)'(.*)'", lambda nearest: repr(names[nearest[1]]), suggestion(asked, names))
     return TelefillError(f"has no field '{asked}' (--field {LIST} shows them all); {hint}")
 
 
@@ -59,4 +59,4 @@ def listing(topics: Sequence[Topic]) -> list[str]:
 
 
 def _pattern(glob: str, ending: str = "") -> re.Pattern[str]:
-    return re.compile(re.escape(glob).replace(r"\*", ".*").replace(r"\?", ".") + ending, re.IGNORECASE)
+    return re.compile(re.escape(glob).replace(r"\*", ".*").replace(r"\?", ".") + ending, re.I | re.DOTALL)

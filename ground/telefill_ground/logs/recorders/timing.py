@@ -32,7 +32,8 @@ class Clock(NamedTuple):
 def settle(topics: Sequence[Topic], restarts: Sequence[int] | None) -> Clock:
     places, first = np.unique(np.concatenate([topic.places for topic in topics]), return_index=True)
     time_s = np.concatenate([topic.time_s for topic in topics])[first]
-    owners = np.arange(len(topics)).repeat([len(topic.places) for topic in topics])[first]
+    _, numbers = np.unique([topic.name for topic in topics], return_inverse=True)
+    owners = numbers.repeat([len(topic.places) for topic in topics])[first]
 
     unstamped = np.isnan(time_s)
     (stamped,) = (np.abs(time_s) <= LARGEST_TIME_S).nonzero()
@@ -60,7 +61,7 @@ def _unwrapped(time_s: Floats) -> Floats:
             # A reboot takes longer than the tenth of a second taken here as the usual step.
             if wrap_between(high_s * per_s, low_s * per_s, per_s / 10) == _COUNTER_WRAP:
                 added_s[row + 1] = -np.sign(steps[row]) * _COUNTER_WRAP / per_s
-    return time_s + added_s.cumsum()
+    return np.asarray(time_s + added_s.cumsum())
 
 
 def _predecessors(owners: Ints) -> Ints:
@@ -73,7 +74,7 @@ def _predecessors(owners: Ints) -> Ints:
 
 
 def _strays(time_s: Floats, owners: Ints) -> Bools:
-    """Stamps far from both neighbours in the file, and not in order between two of their own topic."""
+    """Stamps far from both neighbours in the file, that their own topic does not bear out."""
     far = np.abs(np.diff(time_s)) > LONGEST_REORDERING_S
     strays = np.zeros(len(time_s), bool)
     if len(time_s) < 3 or not far.any():
@@ -82,7 +83,10 @@ def _strays(time_s: Floats, owners: Ints) -> Bools:
     rows = np.arange(len(time_s))
     before, after = _predecessors(owners), rows[-1] - _predecessors(owners[::-1])[::-1]
     in_order = (time_s[before] <= time_s) & (time_s <= time_s[after]) & (before != rows) & (after != rows)
-    return strays & ~in_order
+    strays[in_order] = False
+    for own in (before, after):
+        strays[(own != rows) & (np.abs(time_s[own] - time_s) <= LONGEST_REORDERING_S)] = False
+    return strays
 
 
 def _between_stamps(places: Ints, stamp_places: Ints, stamps_s: Floats) -> Floats:

@@ -4,12 +4,12 @@ import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from pymavlink.dialects.v20 import all as dialect
 
-from telefill.arrays import US_PER_S, Floats
+from telefill.arrays import US_PER_S, Floats, Ints
 from telefill.channels import TIME_KEY
 from telefill.errors import TelefillError
 from telefill.mavlink import MESSAGE_TYPES, Translator, is_autopilot
@@ -29,14 +29,8 @@ _KINDS: Mapping[int, str] = {number: message.msgname for number, message in dial
 _USUAL_COMPONENT = 1
 
 
-class _Frames(NamedTuple):
-    columns: "array[int]"  # start, end, message number, system and component of each in turn
-    skipped_bytes: int
-
-
 def load(data: Bytes, wanted: Wanted) -> Recording:
-    found, skipped = _find_frames(data)
-    frames = np.frombuffer(found, np.int64).reshape(-1, 5)
+    frames, skipped = _find_frames(data)
     if not len(frames):
         raise TelefillError("holds no MAVLink frames; check that it is a ground station's telemetry log")
     decode = dialect.MAVLink(None).decode
@@ -82,7 +76,7 @@ def load(data: Bytes, wanted: Wanted) -> Recording:
             del fields["mavpackettype"]
             others[kind, instance].add(start, np.nan if time_s is None else time_s, flattened(fields))
 
-    if translator.unstamped:
+    if translator.unstamped > len(MESSAGE_TYPES):  # nearly every log starts with a few
         notes.append(
             f"left out {translator.unstamped:,} messages that came while the autopilot's time was unknown"
         )
@@ -96,12 +90,15 @@ def load(data: Bytes, wanted: Wanted) -> Recording:
     )
 
 
-def _find_frames(data: Bytes) -> _Frames:
-    """pymavlink's own search loses its place among the stamps after a damaged frame."""
+def _find_frames(data: Bytes) -> tuple[Ints, int]:
+    """A row of start, end, message number, system and component for each frame, and the bytes in none.
+
+    pymavlink's own search loses its place among the stamps after a damaged frame.
+    """
     found, size, whole_bytes = array("q"), len(data), 0
     start = _STAMP.itemsize
     while size - start >= _V1_HEADER + _CRC_BYTES:
-        head, number = data[start : start + _V2_HEADER], None
+        head, number = data[start : start + _V2_HEADER], -1
         if head[0] == _V1:
             number, sender, header, signature = head[5], head[3:5], _V1_HEADER, 0
         elif head[0] == _V2 and head[2] <= 1:
@@ -118,10 +115,10 @@ def _find_frames(data: Bytes) -> _Frames:
                 continue
         marker = _MARKER.search(data, start + 1)
         start = marker.start() if marker else size
-    return _Frames(found, size - whole_bytes)
+    return np.frombuffer(found, np.int64).reshape(-1, 5), size - whole_bytes
 
 
-def _choose_autopilot(frames: Any, heartbeats: Mapping[Sender, Any]) -> tuple[Sender, list[str]]:
+def _choose_autopilot(frames: Ints, heartbeats: Mapping[Sender, Any]) -> tuple[Sender, list[str]]:
     """The one that sent the most telemetry, or without a heartbeat whoever did."""
     telemetry = np.isin(frames[:, 2], [number for number, kind in _KINDS.items() if kind in READERS])
     counts = Counter(zip(frames[telemetry, 3].tolist(), frames[telemetry, 4].tolist(), strict=True))
