@@ -68,6 +68,15 @@ def test_with_no_config_paths_name_the_channels():
     assert [list(each)[:-1] for each in both] == [["volts"], ["bat.1.volts"], ["air"]]
 
 
+def test_each_vehicle_reads_a_channel_from_one_path(caplog):
+    reader = decoder(["alt"])
+    assert read(reader, {"gps": {"alt": 1}})[0]["alt"] == 1
+    assert read(reader, {"baro": {"alt": 2}}, "drone/other/sensors/all")[0]["alt"] == 2
+    with pytest.raises(TelefillError):
+        read(reader, {"baro": {"alt": 2}})
+    assert "alt is read from 'gps.alt'" in caplog.text
+
+
 def test_one_number_to_a_topic_shares_its_arrival_time():
     reader = decoder(["lat", "lon", "mode"], channels={"mode": {"kind": "discrete"}})
     sent = [

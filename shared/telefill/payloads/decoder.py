@@ -89,7 +89,7 @@ class Decoder:
             return [Decoded(vehicle, record.fields, now_s)]
         stamp = self._stamp(record.fields, source)
         if not route.mapping:
-            fields = self._named(record, (stamp and stamp.key, source.vehicle_path))
+            fields = self._named(vehicle, record, (stamp and stamp.key, source.vehicle_path))
         elif fields := naming.mapped(record, route.mapping):
             self._matched.add(source.template)
         elif source.template in self._matched:
@@ -99,8 +99,8 @@ class Decoder:
             raise naming.nothing_matched(record.fields, wanted)
         return self.timing.push(vehicle, fields, stamp, now_s)
 
-    def _named(self, record: shapes.Record, taken: tuple[str | None, ...]) -> dict[str, Any]:
-        fields = self._naming.named(record, taken)
+    def _named(self, vehicle: str, record: shapes.Record, taken: tuple[str | None, ...]) -> dict[str, Any]:
+        fields = self._naming.named(vehicle, record, taken)
         if record.is_bare_text and self._text_channels.isdisjoint(fields):
             raise TelefillError(
                 f"{next(iter(record.fields.values()))[:40]!r} is not JSON, line protocol or a number, "

@@ -7,14 +7,14 @@ from decimal import Decimal
 from typing import Any
 
 from telefill import wire
-from telefill.channels import MAX_CHANNELS, TIME_KEY
+from telefill.channels import TIME_KEY
 from telefill.errors import TelefillError, suggestion
 from telefill.kinds import LARGEST_VALUE
 from telefill.payloads.inputs import Source
 from telefill.payloads.shapes import TAGS, Record
 from telefill.payloads.stamps import is_surely_time
 
-MAX_PLANNED_PATHS = 20_000
+MAX_PATH_LENGTH, MAX_PLANNED_PATHS, MOST_CLASHES_SAID = 300, 50_000, 32
 # Envelopes that say nothing of what they hold.
 _ENVELOPES = re.compile(r"(?:(?:data|values|fields|payload|message|msg|host)\.)+")
 
@@ -44,24 +44,25 @@ class Naming:
 
     def __init__(self, known: Collection[str]) -> None:
         self._known = {name.casefold(): name for name in known} | {name: name for name in known}
-        self._path_of: dict[str, str] = {}
+        self._path_of: dict[tuple[str, str], str] = {}  # by vehicle and channel
         self._plans: dict[tuple[object, ...], list[tuple[str, str]]] = {}
-        self._planned_paths = 0
+        self._planned_paths = self._clashes_said = 0
 
-    def named(self, record: Record, taken: tuple[str | None, ...]) -> dict[str, Any]:
+    def named(self, vehicle: str, record: Record, taken: tuple[str | None, ...]) -> dict[str, Any]:
         """`taken` are the paths of its time and vehicle."""
-        fields = record.fields
-        shape = (record.series, taken, *fields)
-        if (plan := self._plans.get(shape)) is None:
-            plan = self._plan(record, taken)
-            if (
-                self._planned_paths + len(fields) <= MAX_PLANNED_PATHS
-                and max(map(len, fields), default=0) < 300
-            ):
-                self._plans[shape], self._planned_paths = plan, self._planned_paths + len(fields) + 1
+        fields, shape = record.fields, (record.series, taken, *record.fields)
+        if not (plan := self._plans.get(shape) or self._plans.get((vehicle, shape))):
+            if max(map(len, fields), default=0) > MAX_PATH_LENGTH:
+                raise TelefillError(f"a path is over the limit of {MAX_PATH_LENGTH} characters")
+            if self._planned_paths > MAX_PLANNED_PATHS:
+                self._plans, self._path_of, self._planned_paths = {}, {}, 0
+            plan = self._plan(vehicle, record, taken)
+            is_flat = not any("." in path or name != path for name, path in plan)
+            self._plans[shape if is_flat else (vehicle, shape)] = plan
+            self._planned_paths += len(fields) + 1
         return {name: fields[path] for name, path in plan}
 
-    def _plan(self, record: Record, taken: tuple[str | None, ...]) -> list[tuple[str, str]]:
+    def _plan(self, vehicle: str, record: Record, taken: tuple[str | None, ...]) -> list[tuple[str, str]]:
         paths_of: dict[str, list[str]] = {}
         for path in record.fields:
             name = self._name(path, record)
@@ -70,7 +71,7 @@ class Naming:
                 paths_of.setdefault(name, []).append(path)
         # Two paths never feed one channel, as their values would take turns.
         return [
-            (name if path == name or (len(paths) == 1 and self._claims(name, path)) else path, path)
+            (name if path == name or (len(paths) == 1 and self._claims(vehicle, name, path)) else path, path)
             for name, paths in paths_of.items()
             for path in paths
         ]
@@ -86,12 +87,12 @@ class Naming:
         name = _without_envelope(".".join(parts), record)
         return path if name == TIME_KEY else name
 
-    def _claims(self, name: str, path: str) -> bool:
-        if name not in self._path_of and len(self._path_of) < 2 * MAX_CHANNELS and len(path) < 300:
-            self._path_of[name] = path
-            if name in self._known:
-                log.info("reading %s from %r", name, path)
-        return self._path_of.get(name) == path
+    def _claims(self, vehicle: str, name: str, path: str) -> bool:
+        owner = self._path_of.setdefault((vehicle, name), path)
+        if owner != path and name in self._known and self._clashes_said < MOST_CLASHES_SAID:
+            self._clashes_said += 1
+            log.warning("%s: %s is read from %r, so not from %r", vehicle, name, owner, path)
+        return owner == path
 
 
 def nothing_matched(seen: Collection[str], wanted: Collection[str]) -> TelefillError:
