@@ -50,7 +50,8 @@ class Gaps:
 
     def rounding_std(self, behind: Bools) -> Floats:
         """Of the sample before the cell, or else of the one after it."""
-        return np.where(behind, self._marks[ROUNDING_STD, 0], self._marks[ROUNDING_STD, 1])
+        std: Floats = np.where(behind, self._marks[ROUNDING_STD, 0], self._marks[ROUNDING_STD, 1])
+        return std
 
     def may_snap(self, behind: Bools, distance_s: Floats) -> Bools:
         """A nearby sample must not stand for a tick at which a very different reading was skipped."""
