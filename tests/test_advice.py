@@ -99,8 +99,9 @@ def test_advice_is_renewed_while_the_edge_lives_and_expires_after():
     assert due == [0, 20, *range(30, 50)]
 
 
-def test_there_is_no_advice_without_tolerances_for_a_sampler_or_when_turned_off():
+def test_there_is_no_advice_without_tolerances_or_a_rate_for_a_sampler_or_when_turned_off():
     assert not any(fly(Stream(rate_hz=10), {"baro": noise(1)}, 3))
+    assert not any(fly(Stream(config={"channels": CHANNELS}), {"baro": noise(1)}, 3))
     assert not any(fly(Stream(config=settings(enabled=False)), {"baro": noise(1)}, 3))
     stream, sampler = Stream(config=settings()), Sampler(settings(), format="json")
     for tick in range(50):

@@ -706,6 +706,8 @@ def test_a_real_log_played_over_udp(name, reboots, place, named_values):
     np.testing.assert_allclose(series["roll"], attitudes, rtol=0, atol=1e-6)
     assert len(series["pressure"]) == Counter(each.get_type() for each in own)["SCALED_PRESSURE"]
 
+    fixes = dict(reversed(series["gps_fix"]))  # the first of each stamp, as a stream takes it
+    assert [fixes[time_s] for time_s, _ in series["gps_fix"]] == [fix for _, fix in series["gps_fix"]]
     assert rig.status()["reboots"] == reboots
     for channel, (times_s, _) in columns.items():
         assert (np.diff(times_s) < -0.5).sum() <= reboots, channel

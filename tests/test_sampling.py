@@ -74,10 +74,14 @@ def assert_promise_kept(truth, filled):
 
 
 def sample(table, sampler, clock_s=None):
+    clock_s = table.time_s - table.time_s[0] if clock_s is None else clock_s
+    return feed(sampler, zip(clock_s, messages(table), strict=True))
+
+
+def feed(sampler, arrivals):
     """Each payload, with the local time at which it left."""
     sent = []
-    for row, message in enumerate(messages(table)):
-        now_s = message["timestamp"] - table.time_s[0] if clock_s is None else clock_s[row]
+    for now_s, message in arrivals:
         while (due_s := sampler.next_due_s) < now_s:
             sent += [(due_s, payload) for payload in sampler.pull(due_s)]
         sent += [(now_s, payload) for payload in sampler.push(message, now_s)]
@@ -395,3 +399,30 @@ def test_a_stored_frame_and_a_stored_thinned_log_still_open():
     truth, thinned = read_csv(STORED / "readings.csv"), read_csv(STORED / "marks1.csv")
     assert_promise_kept(truth, fill(thinned.time_s, thinned.columns).columns)
     assert_promise_kept(truth, as_columns(receive([(0, (STORED / "frame1.bin").read_bytes())], Stream())))
+
+
+@pytest.mark.parametrize("lag_s", [0.3, 0.8, 2.0])
+def test_a_sensor_that_lags_is_within_tolerance_too(lag_s):
+    sampler, table = Sampler(CONFIG), wave()
+    arrivals = [(each["timestamp"], each | {"alt": 0.0}) for each in messages(table)]
+    arrivals += [
+        (t + lag_s, {"timestamp": t, "vx": alt})
+        for t, alt in zip(table.time_s, table.columns["alt"], strict=True)
+    ]
+    arrivals.sort(key=lambda each: each[0])
+    rows = receive(feed(sampler, arrivals), Stream())[:400]
+    assert np.abs(as_columns(rows)["vx"] - table.columns["alt"]).max() <= 0.2
+
+
+def test_an_old_frame_sent_again_is_no_reboot():
+    sent, stream = sample(wave(), Sampler(ALT)), Stream()
+    assert len(receive([*sent[:7], (sent[6][0], sent[0][1]), *sent[7:]], stream)) == 400
+    assert (stream.counters.repeated, stream.counters.lost, stream.counters.clock_steps) == (1, 0, 0)
+
+
+def test_the_promise_survives_a_spreadsheets_fifteen_digits():
+    alt, time_s = wave().columns["alt"], 1.8e9 + wave().time_s + np.random.default_rng(0).random(400) / 1000
+    thinned = thin(time_s, {"alt": alt}, config=ALT)
+    out = fill([float(f"{each:.15g}") for each in time_s], thinned.columns).columns
+    assert np.abs(out["alt"] - alt).max() <= 0.5
+    assert BAND_STDS * out["alt_std"].max() < 0.5

@@ -58,6 +58,8 @@ def main(args: argparse.Namespace) -> None:
 
     if model is None:
         log.info("no --model: filling by interpolation")
+        if not stream.rate_hz and any(each.tolerance is not None for each in config.channels.values()):
+            log.info("no rate advice: it needs --rate, or rate_hz in the config")
     elif model.provider_is_as_asked:
         log.info("model %s on %s", model.bundle.checksum, model.provider)
     else:

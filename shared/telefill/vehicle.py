@@ -74,6 +74,9 @@ class Vehicle:
             order, lost = self._sequences.place(header)
             counters.lost += lost
             self._wait_for(header.max_silence_us)
+            if order == "repeated" and len(samples) > 1:  # an old frame would look like a reboot
+                counters.repeated += 1
+                return
         else:
             self.sends_unsampled = True
         for sample in samples:

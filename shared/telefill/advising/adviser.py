@@ -40,6 +40,7 @@ class Course:
 
 class Adviser:
     def __init__(self, filler: Filler, config: Config) -> None:
+        """A guessed rate may be that of sensors which earlier advice slowed, so it gets no advice."""
         self._forecaster = Forecaster(filler)
         self._settings = settings = config.advice
         self._max_silence_s = config.max_silence_s
@@ -48,7 +49,9 @@ class Adviser:
         self._jump = JUMP if filler.model else JUMP_WITHOUT_MODEL
         self._smoothing = SMOOTHING if filler.model else SMOOTHING_WITHOUT_MODEL
         self._limits_hz = {}
-        for sensor in self._forecaster.sensors if settings.enabled else ():
+        for sensor in (
+            self._forecaster.sensors if settings.enabled and (config.rate_hz or filler.model) else ()
+        ):
             own = settings.sensors.get(sensor, Limits())
             lowest_hz = own.min_rate_hz or settings.min_rate_hz
             highest_hz = own.max_rate_hz or settings.max_rate_hz or max(filler.grid.rate_hz, lowest_hz or 0)

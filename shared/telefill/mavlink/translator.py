@@ -40,6 +40,7 @@ class Translator:
         self.refused_names = 0
         self._configured = configured or {}
         self._sources: dict[str, _Source] = {}
+        self._first_at_stamp: dict[str, tuple[float, str]] = {}
         self._names: dict[str, str] = {}
         self._interleaved: set[str] = set(NAMED_TYPES)
         self._scales_raw_imu = False
@@ -55,6 +56,13 @@ class Translator:
         if stamp_s is None:
             self.unstamped += bool(values)
             return []
+        if not leads and self.sent_s is not None:
+            # A receiver that loses its fix says so under the stamp of its last good one.
+            first_s, first = self._first_at_stamp.get(kind, (None, None))
+            if stamp_s != first_s:
+                self._first_at_stamp[kind] = stamp_s, str(values)
+            elif str(values) != first:
+                stamp_s = self.sent_s
 
         samples: dict[str, Values] = {}
         for name, value in values.items():

@@ -12,6 +12,12 @@ from telefill.sampling.parcel import MODEL_SHARE, ROUNDING_SHARE, Kept, Parcel
 
 # Readings spread over a corridor with this deviation at most, in tolerances (see docs/sampling.md).
 LARGEST_STD = 0.48
+# Equal samples do not show that the readings between were equal.
+SMALLEST_STD = 0.03
+# Kept samples are the corners of a noisy signal, from which interpolation alone expects too little.
+WIDENING_WITHOUT_MODEL = 1.25
+# A spreadsheet keeps Unix times to 10 µs.
+LARGEST_SLACK_US = 50
 
 Mark: TypeAlias = tuple[float, float, float, float]
 NO_MARK: Mark = (0.0, 0.0, 0.0, 0.0)
@@ -31,7 +37,8 @@ class Gaps:
         self._schema, self._near, self._marks, self._line = schema, near, marks, line
         width_us = np.rint((near.offset_s[NEXT] - near.offset_s[LAST]) * US_PER_S)
         # After a loss, the sample that a span reaches back to is not the one that is here.
-        self.covered: Bools = near.bridged & (marks[SPAN_US, 1] == width_us)
+        slack_us = np.minimum(marks[SPACING_US, 1] / 4, LARGEST_SLACK_US)
+        self.covered: Bools = near.bridged & (np.abs(marks[SPAN_US, 1] - width_us) <= slack_us)
         self._tolerance = np.where(self.covered, marks[TOLERANCE, 1], marks[TOLERANCE].max(0))
 
     def confine(self, local: Floats) -> Floats:
@@ -42,9 +49,10 @@ class Gaps:
         confined: Floats = self._line + share * correction
         return np.where(self.covered & ~self._schema.discrete, confined, local)
 
-    def std(self, estimated: Floats) -> Floats:
+    def std(self, estimated: Floats, unmodelled: Bools) -> Floats:
         """The 90% band is narrower than the tolerance where that holds, and no narrower elsewhere."""
-        inside = np.minimum(np.hypot(estimated, self._marks[ROUNDING_STD, 1]), LARGEST_STD * self._tolerance)
+        inside = np.hypot(estimated * WIDENING_WITHOUT_MODEL**unmodelled, self._marks[ROUNDING_STD, 1])
+        inside = inside.clip(SMALLEST_STD * self._tolerance, LARGEST_STD * self._tolerance)
         std: Floats = np.where(self.covered, inside, np.maximum(estimated, self._tolerance / BAND_STDS))
         return std
 

@@ -5,10 +5,11 @@ import math
 # What TCP, IP and MQTT add to a payload, roughly.
 OVERHEAD_BYTES = 64
 LARGEST_SCALE = 64.0
-# Bytes answer weakly to tolerance, so the scale moves by more than the excess.
-GAIN, FASTEST_RISE, FASTEST_FALL = 1.5, 1.5, 0.35
+# How far the logarithm of the scale moves for an excess of the whole budget.
+FIRST_GAIN, LASTING_GAIN, GAIN_KEPT = 2.0, 0.4, 0.8
+LARGEST_EXCESS = 1.0
 AIM = 0.97
-PERIODS_TO_REPAY = 5
+PERIODS_TO_REPAY = 20
 SCALES_PER_DOUBLING = 4
 
 
@@ -21,6 +22,7 @@ class Budget:
         self.held = True  # False while even the widest tolerances send too much
         self._period_s = period_s
         self._log_scale = self._debt = self._spent = 0.0
+        self._gain = FIRST_GAIN
         self._since_s: float | None = None
 
     def start(self, now_s: float) -> None:
@@ -33,13 +35,15 @@ class Budget:
         self._spent += sum(map(len, payloads)) + OVERHEAD_BYTES * len(payloads)
         if (elapsed_s := now_s - self._since_s) < self._period_s:
             return False
-        allowed, repay_s = AIM * self.bytes_per_s, PERIODS_TO_REPAY * self._period_s
+        allowed, rate = AIM * self.bytes_per_s, self._spent / elapsed_s
+        repay_s = PERIODS_TO_REPAY * self._period_s
         debt = self._debt + self._spent - allowed * elapsed_s
-        self._debt = min(max(debt, -allowed * self._period_s / 2), allowed * 2 * repay_s)
-        rate, wanted = self._spent / elapsed_s, max(allowed - self._debt / repay_s, allowed / 2)
+        self._debt = min(max(debt, -allowed * repay_s / 4), allowed * repay_s)
         self._spent, self._since_s = 0.0, now_s
 
-        change = min(max(GAIN * math.log(rate / wanted), -FASTEST_FALL), FASTEST_RISE)
+        # Quick to find the level at the start, and slow to chase bursts after that.
+        self._gain = max(self._gain * GAIN_KEPT, LASTING_GAIN)
+        change = self._gain * min((rate + self._debt / repay_s) / allowed - 1, LARGEST_EXCESS)
         self._log_scale = min(max(self._log_scale + change, 0), math.log(LARGEST_SCALE))
         self.held = self.scale < LARGEST_SCALE or rate <= self.bytes_per_s
         rung = round(self._log_scale / math.log(2) * SCALES_PER_DOUBLING)

@@ -22,6 +22,7 @@ from telefill.timeline import LATE_AFTER_S, Arrival, Timeline
 SAMPLES_PER_FRAME = 2000
 # How long after its last reading is due a frame leaves anyway.
 FRAME_GRACE_S = 0.1
+LAG_ALLOWED_US = 100_000
 SILENCE_CHECKS = 3  # per max_silence_s
 
 
@@ -65,7 +66,7 @@ class Sampler:
         self._newest_us: int | None = None
         self.heard_s = -math.inf
         self._halfway = False
-        self._half_start_us = 0
+        self._frame_start_us = self._half_start_us = self._lag_us = 0
         self._seen_us: list[float] = []
 
     @property
@@ -148,12 +149,22 @@ class Sampler:
                 self._start_waiting(time_us, now_s - max(arrivals[-1].time_us - time_us, 0) / US_PER_S)
             if self._newest_us is None or time_us > self._newest_us:
                 self._newest_us, self.heard_s = time_us, now_s
+            elif self._framed and (lag_us := self._newest_us - time_us) > LAG_ALLOWED_US:
+                behind_us = lag_us + (now_s - self.heard_s) * US_PER_S
+                self._lag_us = max(self._lag_us, lag_us)
+                self.next_due_s = min(self.next_due_s, now_s + self._longest_us(behind_us) / US_PER_S)
             if not self._selection.add(time_us, arrival.channels, arrival.payload):
                 self.counters.late += 1
 
+    def _longest_us(self, lag_us: float) -> float:
+        """A sensor that lags has waited already, so its frame must be shorter by as much."""
+        return max(2 * self._max_silence_us - lag_us + LAG_ALLOWED_US, self._max_silence_us / 2)
+
     def _end_frame_before(self, time_us: int, newest_us: int, now_s: float) -> None:
         """A frame has two halves. Each ends on the reading that a quiet channel has to keep anyway."""
-        if time_us - self._half_start_us > self._max_silence_us:
+        if self._lag_us > LAG_ALLOWED_US and time_us - self._frame_start_us > self._longest_us(self._lag_us):
+            self._send_all(now_s)
+        elif time_us - self._half_start_us > self._max_silence_us:
             if self._halfway or time_us - newest_us > self._max_silence_us:
                 self._send_all(now_s)
             else:
@@ -170,6 +181,7 @@ class Sampler:
             return
         follows = self._newest_us is not None and 0 <= time_us - self._newest_us <= self._max_silence_us
         self._halfway, self._half_start_us = False, (self._newest_us or 0) if follows else time_us
+        self._frame_start_us, self._lag_us = self._half_start_us, self._lag_us // 2
         passed_s = (time_us - self._half_start_us) / US_PER_S
         self.next_due_s = now_s + 2 * max_silence_s - passed_s + min(passed_s / 2, FRAME_GRACE_S)
 

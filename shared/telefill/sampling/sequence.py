@@ -21,12 +21,12 @@ class Sequences:
     def place(self, header: Header) -> tuple[Order, int]:
         """Where a parcel stands, and by how much it changes the count of those lost."""
         sender, number = header.sender, header.sequence
-        if sender not in self._senders or number == 0:
+        newest, missing = self._senders.get(sender, (None, 0))
+        if newest is None or (number == 0 and newest >= WINDOW):
             if len(self._senders) >= MAX_SENDERS:
                 del self._senders[next(iter(self._senders))]
             self._senders[sender] = (number, 0)
             return "next", 0
-        newest, missing = self._senders[sender]
         behind = (newest - number) % _CYCLE
         if behind < WINDOW:
             self._senders[sender] = (newest, missing & ~(1 << behind))

@@ -1,5 +1,6 @@
 """Reading the marks of a table that `thin` wrote."""
 
+import logging
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from telefill.sampling import marks
 from telefill.sampling.bounded import mark_of
 from telefill.sampling.parcel import Bound, Parcel, described_by, is_understood
 from telefill.table import Column, Table, has_value
+
+log = logging.getLogger(__name__)
 
 
 class TableMarks(NamedTuple):
@@ -40,6 +43,10 @@ class Thinned:
             ]
             if all(names):
                 self._bounds[bound] = msgspec.structs.replace(bound, names=tuple(names))
+            else:
+                log.warning(
+                    "%s is marked but not all there, so no tolerance holds for it", "+".join(bound.names)
+                )
 
     @property
     def rate_hz(self) -> float:
