@@ -6,10 +6,10 @@ Run bench/accuracy.py first, or give --model.
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -35,12 +35,17 @@ print(time.process_time(), re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/se
 """
 
 
+def cpu_s():
+    """Of this process and its finished children, so that a busy machine matters less."""
+    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
+
 def seconds(action):
     best = np.inf
     for _ in range(3):
-        started = time.perf_counter()
+        started = cpu_s()
         action()
-        best = min(best, time.perf_counter() - started)
+        best = min(best, cpu_s() - started)
     return f"{best:.2f}"
 
 
@@ -91,8 +96,8 @@ def long_logs(flights, config, hours):
 
 
 def cost(*arguments):
-    cpu_s, peak_kb = run(sys.executable, "-c", MEASURED, "fill", *arguments).split()[-2:]
-    return f"{float(cpu_s):.1f} s, {int(peak_kb) * 1024 / 1e6:,.0f} MB"
+    spent_s, peak_kb = run(sys.executable, "-c", MEASURED, "fill", *arguments).split()[-2:]
+    return f"{float(spent_s):.1f} s, {int(peak_kb) * 1024 / 1e6:,.0f} MB"
 
 
 def time_long_logs(args, flights, config):
@@ -136,7 +141,9 @@ def time_beside_pandas(args, flights, config):
             "`telefill.thin`": lambda full=full: telefill.thin(full.index, full, config=config),
         }
         columns.append([seconds(action) for action in actions.values()])
-    print(markdown(["Seconds", *(f"{rows:,} rows" for rows in SIZES)], zip(actions, *columns, strict=True)))
+    print(
+        markdown(["CPU seconds", *(f"{rows:,} rows" for rows in SIZES)], zip(actions, *columns, strict=True))
+    )
     print(f"\n`telefill --help`: {seconds(command(*TELEFILL, '--help'))} s")
 
 

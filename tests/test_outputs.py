@@ -4,6 +4,7 @@ import json
 import sys
 from dataclasses import replace
 from datetime import datetime, timezone
+from unittest.mock import Mock
 
 import polars as pl
 import pytest
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import telefill
 from helpers import every, scattered, telefill_command, write_csv
 from telefill import Channel, Config, guess, offline
+from telefill_ground import replay
 from telefill_ground.commands import inputs, rewriting
 from telefill_ground.commands.stated import with_stated
 from telefill_ground.logs import read_log
@@ -313,3 +315,12 @@ def test_a_config_may_spell_a_models_unit_differently(one, other, same):
     assert guess.same_unit(one, other) == same
     if same:
         assert guess.merge_channels({"x": Channel(unit=one)}, {"x": Channel(unit=other)})["x"].unit == other
+
+
+def test_replay_groups_channels_by_the_stated_sensor(saved, stating, monkeypatch):
+    sent = []
+    monkeypatch.setattr(replay.Player, "playing", lambda _, script, link: sent.extend(script) or ())
+    monkeypatch.setattr("telefill_edge.link.Link", Mock())
+    stating(nose=NOSE)
+    assert telefill_command("replay", saved(HEADING), "--broker", "mqtt://127.0.0.1:1") == 0
+    assert {message.sensor for message in sent} == {"compass", "position"}

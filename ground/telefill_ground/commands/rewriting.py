@@ -73,6 +73,7 @@ def rewrite(
     *,
     other_inputs: Sequence[Path | None],
 ) -> None:
+    from telefill import segments
     from telefill.files import all_or_none
     from telefill_ground.logs import find_logs
     from telefill_ground.logs.writer import write_for
@@ -90,11 +91,13 @@ def rewrite(
         blocks = progress.following(path, output.blocks, len(output.time_s))
         write_for(destination, scratch, replace(output, blocks=blocks))
 
-    notes.addFilter(naming)
+    for logger in (notes, segments.log):
+        logger.addFilter(naming)
     try:
         with progress.bar, all_or_none(outputs) as scratches:
             for places in zip(paths, outputs, scratches, strict=True):
                 rewrite_one(*places)
     finally:
-        notes.removeFilter(naming)
+        for logger in (notes, segments.log):
+            logger.removeFilter(naming)
     print(f"Wrote {progress.rows:,} rows to {outputs[0] if len(outputs) == 1 else args.output}")

@@ -57,7 +57,8 @@ def _playback_us(time_s: Floats) -> Ints:
     segments = [np.arange(len(time_us))]
     if (np.diff(time_us) < 0).any():
         clock = Table(time_s, {"row": np.arange(len(time_s), dtype=np.float64)})
-        number = split(clock, Schema({"row": Channel()}), Config().gap_limit_s(rate_hz([clock]))).track_of_row
+        schema = Schema({"row": Channel(missing=())})
+        number = split(clock, schema, Config().gap_limit_s(rate_hz([clock]))).track_of_row
         order = np.argsort(number, kind="stable")
         segments = np.split(order, np.flatnonzero(np.diff(number[order])) + 1)
     end_us, pause_us = 0, 0
