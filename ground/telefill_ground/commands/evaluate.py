@@ -45,9 +45,10 @@ def main(args: argparse.Namespace) -> None:
     config = with_stated(config, list(flights.values()), trained, config_chooses=True)
     study = prepare({name: flight.table for name, flight in flights.items()}, config, model)
     evaluation = evaluate(study, config, model, _text(args.model.name) if model else "", curve=bool(outputs))
+    if outputs:  # first, so that a pipe into `head` cannot cost the report
+        page.write(evaluation, study, *outputs)
     print(summary(evaluation))
     if outputs:
-        page.write(evaluation, study, *outputs)
         print(_text(f"\nWrote {outputs[0]} and {outputs[1]}"))
 
 

@@ -8,7 +8,9 @@ import numpy as np
 from telefill.arrays import US_PER_S
 from telefill.samples import Track
 
-MOST_READINGS = 400_000
+MOST_READINGS, BRIEF_READINGS = 400_000, 70_000
+# Where each sensor has its own rows, the empty cells cost time too: this many as much as a reading.
+CELLS_IN_A_READING = 3
 # Many excerpts see more of the flights, but each costs a sampler a fresh start.
 MOST_EXCERPTS, FEWEST_EXCERPTS, SILENCES_IN_AN_EXCERPT = 24, 2, 30
 
@@ -31,19 +33,21 @@ class Stretch(NamedTuple):
         return float(np.ptp(self.track.time_us)) / US_PER_S * rows / max(rows - 1, 1)
 
 
-def choose(stretches: Sequence[Stretch], max_silence_s: float) -> list[Stretch]:
-    sizes = [stretch.readings for stretch in stretches]
-    if sum(sizes) <= MOST_READINGS:
+def choose(stretches: Sequence[Stretch], max_silence_s: float, *, brief: bool = False) -> list[Stretch]:
+    """A `brief` choice is for a measurement that is repeated several times."""
+    sizes = [max(each.readings, each.track.values.size // CELLS_IN_A_READING) for each in stretches]
+    size_per_s = sum(sizes) / sum(stretch.duration_s for stretch in stretches)
+    wanted = size_per_s * SILENCES_IN_AN_EXCERPT * max_silence_s
+    most = max(BRIEF_READINGS, wanted) if brief else MOST_READINGS
+    if sum(sizes) <= most:
         return list(stretches)
-    readings_per_s = sum(sizes) / sum(stretch.duration_s for stretch in stretches)
-    wanted = readings_per_s * SILENCES_IN_AN_EXCERPT * max_silence_s
-    longest = np.clip(wanted, MOST_READINGS / MOST_EXCERPTS, MOST_READINGS / FEWEST_EXCERPTS)
+    longest = np.clip(wanted, most / MOST_EXCERPTS, MOST_READINGS / FEWEST_EXCERPTS)
     pieces = []
     for stretch, size in zip(stretches, sizes, strict=True):
         count = int(np.ceil(size / longest))
         parts = np.array_split(stretch.track.time_us, count), np.array_split(stretch.track.values, count)
         pieces += [stretch._replace(track=Track(*part)) for part in zip(*parts, strict=True)]
-    count = max(round(len(pieces) * MOST_READINGS / sum(sizes)), 1)
+    count = max(round(len(pieces) * most / sum(sizes)), 1)
     return [pieces[int((number + 0.5) * len(pieces) / count)] for number in range(count)]
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from telefill.arrays import US_PER_S, Floats
-from telefill.samples import LAST, Queries, Samples
 from telefill_ground.evaluation import excerpts
 from telefill_ground.evaluation.charts import Chart, Series, chart
 from telefill_ground.evaluation.study import Study
@@ -36,10 +35,10 @@ def explore(study: Study, columns: Sequence[int], most_correlated: int) -> Explo
         each for each in columns if schema.channels[schema.names[each]].kind not in ("angle", "quaternion")
     ]
     linear = linear[:most_correlated]
-    time_us = joined.time_us[:: len(joined.time_us) // CORRELATED_ROWS + 1]
-    near = Samples(schema, [joined]).around(Queries(0 * time_us, time_us, time_us), np.empty(0))
-    held = np.where(near.present[LAST], near.origin, np.nan)
-    return Exploration(pairs, [schema.names[each] for each in linear], _correlations(held[:, linear]))
+    # Sensors with their own times meet by holding each one's last reading.
+    rows = np.where(np.isnan(usable[:, linear]), 0, np.arange(len(usable))[:, None])
+    held = usable[np.maximum.accumulate(rows)[:: len(rows) // CORRELATED_ROWS + 1], linear]
+    return Exploration(pairs, [schema.names[each] for each in linear], _correlations(held))
 
 
 def _time_plot(name: str, time_s: Floats, values: Floats) -> Chart:

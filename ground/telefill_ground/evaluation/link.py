@@ -1,6 +1,7 @@
 """The flights through the real sampler and back through the filler: bytes on the wire, and the error."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from telefill.samples import Queries, Samples
 from telefill.sampling.budget import OVERHEAD_BYTES
 from telefill.sampling.sampler import Sampler
 from telefill.vehicle import Counters
+from telefill_ground.evaluation import excerpts
 from telefill_ground.evaluation.excerpts import Stretch
 from telefill_ground.evaluation.results import LinkResult
 from telefill_ground.evaluation.scoring import errors_of
@@ -23,8 +25,7 @@ from telefill_ground.evaluation.study import Study
 
 # An exact channel still passes through arithmetic, such as a quaternion's normalisation.
 EXACT_WITHIN = 1e-6
-# The curve's other points check this many cells; the verdict's checks all.
-CELLS_CHECKED_FOR_THE_CURVE = 60_000
+CURVE_SCALES = (0.25, 0.5, 1.0, 2.0, 4.0)
 
 
 def full_rate_mb_per_hour(study: Study) -> float:
@@ -37,6 +38,13 @@ def full_rate_mb_per_hour(study: Study) -> float:
     return _mb_per_hour(study, size)
 
 
+def curve(study: Study, verdict: LinkResult) -> tuple[list[LinkResult], float]:
+    """The sampler at several scales, and the share of the study's time that they were measured on."""
+    brief = replace(study, stretches=excerpts.choose(study.stretches, study.config.max_silence_s, brief=True))
+    share = brief.duration_s / study.duration_s
+    return [verdict if scale == share == 1 else measure(brief, scale)[0] for scale in CURVE_SCALES], share
+
+
 def measure(study: Study, scale: float = 1.0) -> tuple[LinkResult, Floats]:
     """At `scale` times the tolerances. Also each subject's worst error, or NaN if none came back."""
     config = study.config.overridden(
@@ -45,9 +53,6 @@ def measure(study: Study, scale: float = 1.0) -> tuple[LinkResult, Floats]:
             for name, channel in study.config.channels.items()
         }
     )
-    cells = sum(stretch.track.values.size for stretch in study.stretches)
-    # An odd stride does not fall into step with the frames.
-    stride = 1 if scale == 1 else cells // CELLS_CHECKED_FOR_THE_CURVE | 1
     columns = [subject.column for subject in study.subjects]
     size = values_in = values_out = unrestored = 0
     parts = []
@@ -57,10 +62,8 @@ def measure(study: Study, scale: float = 1.0) -> tuple[LinkResult, Floats]:
         size += sampler.counters.wire_bytes_out
         values_in += sampler.counters.values_in
         values_out += sampler.counters.values_out
-        truth = study.schema.usable(stretch.track.values[::stride])
-        errors = errors_of(study.schema, _restored(study, config, stretch, payloads, stride), truth)[
-            :, columns
-        ]
+        truth = study.schema.usable(stretch.track.values)
+        errors = errors_of(study.schema, _restored(study, config, stretch, payloads), truth)[:, columns]
         unrestored += int((np.isnan(errors) & ~np.isnan(truth[:, columns])).sum())
         parts.append(errors)
 
@@ -85,7 +88,7 @@ def measure(study: Study, scale: float = 1.0) -> tuple[LinkResult, Floats]:
 
 
 def _mb_per_hour(study: Study, size: int) -> float:
-    return size / 1e6 / (sum(stretch.duration_s for stretch in study.stretches) / 3600)
+    return size / 1e6 / (study.duration_s / 3600)
 
 
 def _fewest_digits(values: Floats) -> Floats:
@@ -118,10 +121,10 @@ def _sampled(sampler: Sampler, messages: Iterator[dict[str, Any]]) -> list[bytes
     return payloads + sampler.flush()
 
 
-def _restored(study: Study, config: Config, stretch: Stretch, payloads: list[bytes], stride: int) -> Floats:
+def _restored(study: Study, config: Config, stretch: Stretch, payloads: list[bytes]) -> Floats:
     """What `run` makes of the payloads with the default delay, at the readings' times and not on a grid."""
     channels, counters = ChannelFinder(config.channels, grows=False, if_heard={}), Counters()
-    buffer, time_us = Buffer(len(study.schema)), stretch.track.time_us[::stride]
+    buffer, time_us = Buffer(len(study.schema)), stretch.track.time_us
     for payload in payloads:
         for sample in intake.read(payload, channels, counters).samples:
             buffer.add(sample.time_us, sample.columns, sample.values, sample.marks, channels.discrete)

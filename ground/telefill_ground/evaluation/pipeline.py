@@ -14,7 +14,6 @@ from telefill_ground.evaluation.results import Evaluation, ModelResult, Quantity
 from telefill_ground.evaluation.study import Study
 from telefill_ground.evaluation.wording import counted, duration, listed, number, percent
 
-CURVE_SCALES = (0.25, 0.5, 1.0, 2.0, 4.0)
 # Beyond this factor between the logs' pace and that of its training, a model is out of its depth.
 LARGEST_CHANGE_OF_PACE = 2.0
 
@@ -49,7 +48,7 @@ def evaluate(
             knows_its_flights=model.manifest.fingerprints is not msgspec.UNSET,
             judged=study.filler.model is not None,
         )
-    points = [sampled if scale == 1 else link.measure(study, scale)[0] for scale in CURVE_SCALES if curve]
+    points, curve_share = link.curve(study, sampled) if curve else ([], 0.0)
     readings = sum(flight.readings for flight in study.flights if flight.counted)
     share_measured = sum(stretch.readings for stretch in study.stretches) / readings
     return Evaluation(
@@ -67,6 +66,7 @@ def evaluate(
         full_rate_mb_per_hour=full_rate,
         link=sampled,
         curve=points,
+        curve_share=curve_share,
         quantities=quantities,
     )
 
@@ -116,10 +116,9 @@ def _notes(study: Study, config: Config, share_measured: float) -> list[str]:
     ]:
         notes.append(f"Sent exactly, for want of a tolerance: {listed(exact)}.")
     if share_measured < 1:
-        seconds = sum(stretch.duration_s for stretch in study.stretches)
         notes.append(
             f"The logs are long, so the figures come from {counted(len(study.stretches), 'excerpt')} spread "
-            f"evenly over them: {duration(seconds)}, or {percent(share_measured)} of the readings."
+            f"evenly over them: {duration(study.duration_s)}, or {percent(share_measured)} of the readings."
         )
     if config.sampler.bytes_per_s:
         notes.append("The config's byte budget is not applied, as it would widen the tolerances.")

@@ -104,4 +104,5 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     full_rate_mb_per_hour: float
     link: LinkResult
     curve: list[LinkResult]
+    curve_share: float  # of what was measured
     quantities: list[QuantityResult]

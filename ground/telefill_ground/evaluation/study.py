@@ -10,7 +10,7 @@ import numpy as np
 
 from telefill import guess
 from telefill.arrays import US_PER_S
-from telefill.channels import Channel, Schema
+from telefill.channels import TIME_KEY, Channel, Schema
 from telefill.config import MAX_WAIT_S, Config, Sampling
 from telefill.errors import TelefillError
 from telefill.filler import Filler
@@ -56,6 +56,10 @@ class Study:
     tolerances_suggested: bool
     notes: list[str]
 
+    @property
+    def duration_s(self) -> float:
+        return sum(stretch.duration_s for stretch in self.stretches)
+
 
 def prepare(tables: Mapping[str, Table], config: Config, model: Model | None) -> Study:
     """`tables` are whole flights by name."""
@@ -64,7 +68,11 @@ def prepare(tables: Mapping[str, Table], config: Config, model: Model | None) ->
         with _naming(name):
             marks.refuse_thinned(table.columns)
     described = guess.merge_channels(model.manifest.channels if model else {}, config.channels)
+    described.pop(TIME_KEY, None)
     names, tables = _spelled_alike(tables, list(described))
+    if TIME_KEY in names:
+        names.remove(TIME_KEY)
+        notes.append(f"Not counted, as messages carry their time under that name: {TIME_KEY}.")
     schema = _schema(list(tables.values()), names, described, bool(config.channels), notes)
     rate_hz = config.rate_hz or (model.manifest.rate_hz if model else guess.rate_hz(list(tables.values())))
 

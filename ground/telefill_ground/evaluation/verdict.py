@@ -81,6 +81,14 @@ def _typical(ratios: Sequence[float]) -> float:
     return float(np.exp(np.log(np.clip(ratios, 1 / LARGEST_RATIO, LARGEST_RATIO)).mean()))
 
 
+def _change(ratio: float) -> str:
+    return (
+        "the same"
+        if abs(1 - ratio) <= 0.005
+        else f"{abs(1 - ratio):.0%} {'lower' if ratio < 1 else 'higher'}"
+    )
+
+
 def _error(link: LinkResult, full_rate_mb_per_hour: float) -> str:
     gain = full_rate_mb_per_hour / max(link.mb_per_hour, 1e-12)
     saving = f"{number(gain, 2)} times fewer bytes than" if gain > 1.05 else "no saving over"
@@ -117,10 +125,7 @@ def _model(quantities: Sequence[QuantityResult], model: ModelResult | None) -> t
         return "unknown", "The model cannot be judged on so few changing readings.", "Give it longer logs."
 
     places = {"dense": "in the dense stream", "live": "live", "outage": "while a sensor is out"}
-    figures = [
-        f"{abs(1 - ratio):.0%} {'lower' if ratio <= 1 else 'higher'} {places[situation]}"
-        for situation, ratio in ratios.items()
-    ]
+    figures = [f"{_change(ratio)} {places[situation]}" for situation, ratio in ratios.items()]
     detail = f"Beside each channel's best of hold, linear and PCHIP, its mean error is {', '.join(figures)}."
     if lost := [each.name for each in moving if any(s.ratio > 1 + TIE for s in each.standings.values())]:
         detail += f" A plain method wins somewhere for {listed(lost)}."
