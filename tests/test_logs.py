@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from telefill.errors import TelefillError
 from telefill.table import Table
-from telefill_ground.logs import Log, check_log_output, find_logs, layout, read_log, write_log
+from telefill_ground.logs import Log, check_log_output, find_logs, read_log, write_log
 
 NAN = np.nan
 CLEAN = "time,alt,mode\n0.0,1.5,AUTO\n0.5,,\n1.0,-2.25,RTL\n"
@@ -56,6 +56,13 @@ SAVED_FORMS = {
     "zero bytes": CLEAN + "1.5,3.5,RT" + "\0" * 99,
     "no last line ending": CLEAN.rstrip(),
     "repeated header": CLEAN.replace("1.0,", "time,alt,mode\n1.0,"),
+    "row of units": CLEAN.replace("mode\n", "mode\n[s],[m],\n"),
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "aligned with spaces": "My flight time log\n#time  alt mode\n 0.0  1.5 AUTO\n 0.5  NaN -\n 1.0 -2.25 RTL\n",
+    "dashes": CLEAN.replace(",,", ",--.--,--:--:--"),
+    "units in cells": CLEAN.replace("1.5", "1.5 m").replace("2.25", "2.25m"),
+    "accountant's minus": CLEAN.replace("-2.25", "(2.25)"),
+    "padded quotes": CLEAN.replace("AUTO", ' "AUTO" '),
     "row numbers": ",time,alt,mode\n0,0.0,1.5,AUTO\n1,0.5,,\n2,1.0,-2.25,RTL\n",
 }
 
@@ -71,10 +78,10 @@ def test_a_saved_form_gives_the_clean_table(tmp_path, form):
 
 def test_only_what_was_chosen_or_skipped_is_noted(tmp_path):
     assert read(tmp_path, CLEAN).notes == ()
-    assert read(tmp_path, CLEAN + "1.5,3").notes == ("skipped line 5, which is cut off",)
+    assert read(tmp_path, CLEAN + "1.5,3").notes[0].startswith("skipped damaged rows (1): line 5")
     assert "not 't'" in read(tmp_path, "t,time\n20.5,0\n").notes[0]
     assert "200000 s apart" in read(tmp_path, "timestamp,a\n100000,1\n300000,2\n").notes[0]
-    assert "units" in read(tmp_path, "time,alt\n0,1.5 m\n1,2 m\n").notes[0]
+    assert "unit m" in read(tmp_path, "time,alt\n0,1.5 m\n1,2 m\n").notes[0]
 
 
 def test_rows_stay_in_file_order(tmp_path):
@@ -132,7 +139,7 @@ def test_options_beat_the_header(tmp_path):
     with pytest.raises(TelefillError, match="did you mean 'time'"):
         read(tmp_path, CLEAN, time_column="tmie")
     with pytest.raises(TelefillError, match="s, ms, us, ns"):
-        read(tmp_path, CLEAN, time_unit="days")
+        read(tmp_path, CLEAN, time_unit="weeks")
 
 
 @pytest.mark.parametrize(
@@ -142,26 +149,20 @@ def test_options_beat_the_header(tmp_path):
         ("time,a\n", "no rows"),
         ("0,1\n1,2\n", "no header"),
         ("a,b\n1,2\n", "no time column among 'a', 'b'.*--time-column"),
-        ("time,a, a\n0,1,2\n", "'a' 2 times"),
-        ("time,,b\n0,1,2\n", "name or delete column 2"),
-        ("time,a\n0,1\n\n1,1.2.3\n2,3\n", r"line 4, column 'a': '1\.2\.3' is not a number"),
-        ('time,a,b\n0,1,"x\ny"\n1,ERR,z\n', "line 4, column 'a': 'ERR'"),
-        ("time,a\n0,1\n,2\n", "line 3 has data but no time"),
-        ("time,a\n0,1\ninf,2\n", "line 3.*not a time"),
-        ("time,a\n0,1\n1,1\n1e10,2\n", "line 4.*--time-unit"),
-        ("time,a,b\n0,1\n1,2,3\n", "line 2 has 2 cells"),
-        ("time,a,b\n0,1,2\n1,2,5,\n2,3,4\n", "line 3 has 4 cells"),
         ("time,a,b\n0,1,2\ntime,b,a\n1,2,3\n", "line 3 starts a different header"),
-        ('time,a\n0,"x\n1,y\n', "line 2 has a stray quote"),
+        ('time,a\n0,"x\n', "line 2 has a stray quote"),
         ("time;a\n0;1,250\n", "line 2.*'1,250' may have a decimal or a thousands comma"),
-        ("time,a\n01/02/2024 10:00:00,1\n", "day first or month first"),
+        ("time,a\n01/02/2024 10:00:00,1\n", "day first or month first.*--date-order"),
         ("time,a\n2024-02-30 10:00:00,1\n", "line 2.*not a time"),
-        ("time,a\n2024-02-03 10:00:00Z,1\n2024-02-03 10:00:01,1\n", "line 3.*no time zone"),
-        ("time,a\n12:30,1\n", "not a time"),
+        ("time,a\n12:30,1\n", "--time-unit s.*--time-unit min"),
+        ("time,a,b\n0,1\n1,2\n2,3\n", "line 2 has 2 cells"),
+        ("time,a\n0,1,5\n1,2,5\n2,3,5\n3,4\n", "line 2 has 3 cells"),
+        ("time,a\n" + "".join(f"{100 * row},1\n" for row in range(30)), "steps by 100.*--time-unit"),
+        ("time,a\n" + "".join(f"{10**9 + 4000 * row},1\n" for row in range(30)), "--time-unit"),
+        ("date,a\n" + "2024-05-31,1\n" * 30, "same in every row.*--row-rate"),
+        ("hour,minute,seconds,a\n1,2,3,4\n", "no time column"),
         ("time,a\n45443.60417,1\n45443.60418,2\n", "day number"),
-        ("time,a\n0,1\n#REF!,2\n2,3\n", "line 3.*'#REF!' is not a number"),
         ("datetime,a\n45443.604,1\n", "day number"),
-        ("time,a\n0,1\n\0\0\n1,2\n", "line 3 holds zero bytes"),
         ("time,a\n0,é\n".encode("latin-1"), "line 2 is not UTF-8"),
         ("time" + ",a" * 6000, "more than 5000 columns"),
     ],
@@ -172,12 +173,9 @@ def test_an_unclear_file_is_refused_with_its_cause(tmp_path, content, message):
         read(tmp_path, content)
 
 
-def test_a_file_past_the_size_limit_is_refused(tmp_path):
-    path = tmp_path / "huge.csv"
-    with path.open("wb") as file:
-        file.truncate(layout.MAX_BYTES + 1)
-    with pytest.raises(TelefillError, match="larger than 512 MB"):
-        read_log(path)
+def test_a_table_past_the_size_limit_is_refused(tmp_path):
+    with pytest.raises(TelefillError, match="cells; split it"):
+        read(tmp_path, "time" + ",a" * 4000 + "\n" + "1,2\n" * 200_000)
 
 
 def test_filled_values_never_become_truth(tmp_path):
@@ -197,14 +195,29 @@ def test_a_folder_gives_its_logs_sorted_and_once(tmp_path):
     assert find_logs([tmp_path, tmp_path / "inner.csv/../a.tsv"]) == [tmp_path / "a.tsv", tmp_path / "b.CSV"]
 
 
+def test_a_folder_may_hold_other_things(tmp_path):
+    others = {
+        "README.txt": "Logs of the first day, by time of take-off.\nTime, wind and 2 pilots are listed.\n1 flight.",
+        "README.md": "|time|alt|\n|-|-|\n|0|1|\n|1|2|\n",
+        "LICENSE": "Copyright 2024, the pilots\n",
+        "fleet.toml": "rate_hz = 5\n",
+        "camera.json": '{"time": 1, "iso": 100}',
+        "console.log": "12:00:01 starting\n12:00:02 ready, waiting\n",
+        "photo.png": "\x89PNG\r\n\x1a\n\0\0",
+        "~$book.xlsx": "lock",
+    }
+    logs = {"a.dat": CLEAN, "b": CLEAN, "c.txt": '1 {"a":1}\n2 {"a":2}\n', "d.log": CLEAN.replace(",", ";")}
+    for name, content in (others | logs).items():
+        (tmp_path / name).write_text(content, encoding="utf-8")
+    assert [path.name for path in find_logs([tmp_path])] == list(logs)
+
+
 def test_a_path_without_logs_is_refused(tmp_path):
-    (tmp_path / "flight.ulg").touch()
-    for name, message in (("gone.csv", "does not exist"), (".", "holds no logs"), ("flight.ulg", "as CSV")):
+    for name, message in (("gone.csv", "does not exist"), (".", "holds no logs")):
         with pytest.raises(TelefillError, match=message):
             find_logs([tmp_path / name])
-    for name, message in (("gone.csv", "No such file"), ("flight.ulg", "as CSV")):
-        with pytest.raises(TelefillError, match=message):
-            read_log(tmp_path / name)
+    with pytest.raises(TelefillError, match="No such file"):
+        read_log(tmp_path / "gone.csv")
 
 
 def test_the_same_rows_keep_their_time_cells_and_integers(tmp_path):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from telefill.arrays import Floats
 from telefill.errors import TelefillError, suggestion
 from telefill_ground.logs.cells import Cells, listed, shown
 from telefill_ground.logs.dates import DATE_ORDERS, Stamps, has_clock, is_day
@@ -123,7 +124,8 @@ def _try(clock: Clock, spelling: Spelling) -> _Trial:
     known = not counter or stated_unit(clock.cells) is not None
     # What is ambiguous matters only in the clock that wins; here any reading will do.
     attempts = [Choices(date_order=order) for order in (None, *DATE_ORDERS)]
-    time_s, dated = np.empty(0), False
+    time_s: Floats = np.empty(0)
+    dated = False
     for choices in attempts if known else [Choices(time_unit="ns")]:
         try:
             stamps = read_clock(some, choices, spelling, [])

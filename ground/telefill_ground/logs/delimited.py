@@ -1,6 +1,9 @@
 """The reader for CSV and its relatives. Polars parses each block, repaired first only if it must be."""
 
+import mmap
+import os
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +11,7 @@ import polars as pl
 
 from telefill.arrays import Floats, Ints
 from telefill.errors import TelefillError
-from telefill_ground.logs.blocks import blocks, count, count_lines
+from telefill_ground.logs.blocks import BLOCK_BYTES, blocks, count, count_lines
 from telefill_ground.logs.cells import Cells, stripped
 from telefill_ground.logs.layout import Layout, read_layout
 from telefill_ground.logs.limits import check_size
@@ -16,6 +19,8 @@ from telefill_ground.logs.log import Choices, Log
 from telefill_ground.logs.repair import Repairer
 from telefill_ground.logs.tabulate import tabulate
 from telefill_ground.logs.values import DECIMAL_COMMA_NOTE
+
+LARGEST_AT_ONCE_BYTES = 128_000_000  # reading at once holds the whole file and two copies of its numbers
 
 
 class _Column:
@@ -37,8 +42,7 @@ class _Column:
                 self._text.append(self._spelled(pl.Series(np.frombuffer(self._numbers), nan_to_null=True)))
                 self._numbers, self._numeric = bytearray(), False
         if self._numeric:
-            for chunk in piece.get_chunks():
-                self._numbers += chunk.to_numpy().data
+            self._numbers += piece.to_numpy().data
         else:
             self._text.append(piece if piece.dtype == pl.String else self._spelled(piece))
 
@@ -55,14 +59,11 @@ def read_delimited(path: Path, choices: Choices) -> Log:
     layout = read_layout(path, choices.time_column)
     header, repairer = layout.header, Repairer(layout)
     columns = [_Column(layout, position) for position in range(layout.width)]
-    numbering, line, ended = [], header.first_data_row + 1, True
-    for block in blocks(path, layout.start):
-        frame, lines, line_count = _read_block(block, line, layout, repairer)
+    numbering = []
+    for frame, lines in _read_at_once(path, layout) or _read_blocks(path, layout, repairer):
         for column, piece in zip(columns, stripped(frame).get_columns(), strict=True):
             column.add(piece)
         numbering.append(lines)
-        check_size(line + line_count, layout.width)
-        line, ended = line + line_count, block.endswith((b"\n", b"\r"))
     lines = np.concatenate([np.empty(0, np.int64), *numbering])
     notes = layout.notes + repairer.skipped.notes(len(lines) - repairer.blanked_rows)
     if not len(lines):
@@ -71,7 +72,7 @@ def read_delimited(path: Path, choices: Choices) -> Log:
         Cells(name, column.content(), lines, header.unit(position), layout.numeric.get(position, False))
         for position, (name, column) in enumerate(zip(header.names, columns, strict=False))
     ]
-    if not ended and any(column.take(slice(-1, None)).present()[0] for column in cells):
+    if not _ends_a_line(path) and any(column.take(slice(-1, None)).present()[0] for column in cells):
         notes.append(f"line {lines[-1]} has no line ending; check that its last value is whole")
     if layout.ragged:
         notes.append("read rows that are short of cells as ending in empty ones")
@@ -81,62 +82,84 @@ def read_delimited(path: Path, choices: Choices) -> Log:
     return tabulate(path, cells, choices, notes, decimal_mark=mark)
 
 
-def _read_block(
-    block: bytes, line: int, layout: Layout, repairer: Repairer
-) -> tuple[pl.DataFrame, Ints, int]:
-    """The block's rows, the line of each, and its number of lines."""
-    frame = _parse(block, layout, typed=True) if _may_be_plain(block, layout) else None
-    if frame is not None and _is_whole(frame, block, layout):
-        return frame, np.arange(line, line + frame.height), frame.height
-    check_size(line + count_lines(block), layout.width)  # short rows grow when they are padded
-    repaired, lines = repairer.repair(block, line)
-    if not len(lines):
-        return pl.DataFrame(schema=_schema(layout, typed=True)), lines, count_lines(block)
+def _read_at_once(path: Path, layout: Layout) -> list[tuple[pl.DataFrame, Ints]]:
+    """A clean file of middling size goes straight to polars. Empty for any other."""
+    if not BLOCK_BYTES < path.stat().st_size <= LARGEST_AT_ONCE_BYTES or layout.separator == " ":
+        return []
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if content[layout.start - 1] != ord("\n") or any(
+            content.find(odd, layout.start) >= 0 for odd in (b'"', b"\0")
+        ):
+            return []
+    frame = _parse(path, layout, typed=True)
+    if frame is None:
+        return []
+    if frame.to_series(-1).has_nulls():
+        separators = sum(count(block, layout.separator) for block in blocks(path, layout.start))
+        if separators != frame.height * (layout.width - 1):
+            return []
+    return [(frame, np.arange(frame.height) + layout.header.first_data_row + 1)]
+
+
+def _read_blocks(path: Path, layout: Layout, repairer: Repairer) -> Iterator[tuple[pl.DataFrame, Ints]]:
+    """Each block's rows, and the line of each."""
+    line = layout.header.first_data_row + 1
+    for block in blocks(path, layout.start):
+        frame = None if layout.separator == " " or b"\0" in block else _parse(block, layout, typed=True)
+        if frame is not None and _is_whole(frame, block, layout):
+            yield frame, np.arange(line, line + frame.height)
+            line += frame.height
+        else:
+            check_size(line + count_lines(block), layout.width)  # short rows grow when they are padded
+            repaired, lines = repairer.repair(block, line)
+            if len(lines):
+                yield _parse_repaired(repaired, lines, layout), lines
+            line += count_lines(block)
+        check_size(line, layout.width)
+
+
+def _parse_repaired(block: bytes, lines: Ints, layout: Layout) -> pl.DataFrame:
     for typed in (True, False):
-        if (frame := _parse(repaired, layout, typed=typed)) is not None and frame.height == len(lines):
-            return frame, lines, count_lines(block)
-    raise TelefillError(f"the rows from line {line} on cannot be parsed; save the file as CSV UTF-8")
+        if (frame := _parse(block, layout, typed=typed)) is not None and frame.height == len(lines):
+            return frame
+    raise TelefillError(f"the rows from line {lines[0]} on cannot be parsed; save the file as CSV UTF-8")
 
 
-def _schema(layout: Layout, *, typed: bool) -> dict[str, pl.DataType]:
-    number, text = pl.Float64(), pl.String()
-    return {str(at): number if typed and at in layout.numeric else text for at in range(layout.width)}
-
-
-def _parse(block: bytes, layout: Layout, *, typed: bool) -> pl.DataFrame | None:
+def _parse(source: bytes | Path, layout: Layout, *, typed: bool) -> pl.DataFrame | None:
+    numeric = layout.numeric if typed else {}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of stray quotes, which the count of rows shows too
             return pl.read_csv(
-                block,
+                source,
                 has_header=False,
-                schema=_schema(layout, typed=typed),
+                skip_lines=layout.header.first_data_row if isinstance(source, Path) else 0,
+                schema={str(at): pl.Float64 if at in numeric else pl.String for at in range(layout.width)},
                 separator=layout.separator,
-                quote_char='"' if b'"' in block else None,
                 null_values=layout.markers or None,
                 decimal_comma=layout.decimal_comma,
+                glob=False,
             )
     except pl.exceptions.PolarsError:
         return None
 
 
-def _may_be_plain(block: bytes, layout: Layout) -> bool:
-    """False where polars would not fail, but misread."""
-    padded_quote = b'"' in block and f'{layout.separator} "'.encode() in block
-    return layout.separator != " " and b"\0" not in block and not padded_quote
-
-
 def _is_whole(frame: pl.DataFrame, block: bytes, layout: Layout) -> bool:
-    """Polars pads a short row and lets a stray quote swallow lines, without a word."""
-    quoted = b'"' in block
-    if quoted and frame.height != count_lines(block):
+    """Without a word, polars pads a short row, lets a stray quote swallow lines, and keeps a padded quote."""
+    content = np.frombuffer(block, np.uint8)
+    quotes = np.flatnonzero(content == ord('"')) if b'"' in block else np.empty(0, np.intp)
+    if len(quotes) and (frame.height != count_lines(block) or (content[quotes[::2] - 1] == ord(" ")).any()):
         return False
     if not frame.to_series(-1).has_nulls():
         return True
     separators = count(block, layout.separator)
-    if quoted:
-        content = np.frombuffer(block, np.uint8)
-        quotes = np.flatnonzero(content == ord('"'))
+    if len(quotes):
         before = np.flatnonzero(content == ord(layout.separator)).searchsorted(quotes)
         separators -= int(before[1::2].sum() - before[:-1:2].sum())
     return separators == frame.height * (layout.width - 1)
+
+
+def _ends_a_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() in b"\r\n\0"

@@ -2,6 +2,8 @@
 
 import logging
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import fastexcel
@@ -44,23 +46,25 @@ def _read_sheet(
     book: fastexcel.ExcelReader, name: str, choices: Choices
 ) -> tuple[Header, list[Cells], list[str]] | None:
     # Each load parses the whole sheet, so the first bets that the names are in the first row.
-    frame = book.load_sheet(name, header_row=0, schema_sample_rows=None).to_polars()
+    load = partial(book.load_sheet, name, header_row=0, schema_sample_rows=None)
+    frame = load().to_polars()
     top = [["" if column.startswith("__UNNAMED__") else column for column in frame.columns], *_top(frame)]
     header = find_header(top, frame.width, choices.time_column)
     renamed = any(re.sub(r"_\d+$", "", column) in set(top[0]) - {column} for column in top[0])
     if header is None or header.first_data_row > 1 or renamed:
-        text = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=MAX_HEADER_LINE, dtypes="string")
+        text = load(header_row=None, skip_rows=0, n_rows=MAX_HEADER_LINE, dtypes="string")
         top = _top(text.to_polars())
         header = find_header(top, text.width, choices.time_column)
         if header is None or header.first_data_row >= len(top):
             return None
-        sheet = book.load_sheet(
-            name, header_row=None, skip_rows=header.first_data_row, schema_sample_rows=None
-        )
-        frame = sheet.to_polars()
+        load = partial(load, header_row=None, skip_rows=header.first_data_row)
+        frame = load().to_polars()
+    if any(series.cast(pl.Float64, strict=False).count() for series in frame.select(pl.col(pl.String))):
+        frame = pl.DataFrame(list(map(_unrounded, frame, load(dtypes="float").to_polars())))
     rows = np.arange(frame.height) + header.first_data_row + 1
+    # A workbook has only floats, and shows the whole ones as integers.
     columns = [
-        _with_integers(as_cells(title, series, rows, header.unit(position)))
+        replace(as_cells(title, series, rows, header.unit(position)), integers=True)
         for position, (title, series) in enumerate(zip(header.names, frame.get_columns(), strict=True))
     ]
     return (header, columns, header.notes(map("".join, top[: header.row]))) if frame.height else None
@@ -71,6 +75,9 @@ def _top(frame: pl.DataFrame) -> list[list[str]]:
     return [["" if cell is None else str(cell).strip() for cell in row] for row in rows]
 
 
-def _with_integers(cells: Cells) -> Cells:
-    """A workbook has only floats, and shows the whole ones as integers."""
-    return Cells(cells.name, cells.content, cells.lines, cells.unit, integers=True)
+def _unrounded(series: pl.Series, numbers: pl.Series) -> pl.Series:
+    """In a column that also holds text, fastexcel spells numbers with only nine decimals."""
+    if series.dtype != pl.String:
+        return series
+    rounded = (series.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, series)

@@ -98,9 +98,9 @@ def _separator_and_header(top: list[str], time_column: str | None) -> tuple[str,
         if header and not any(separator in top[header.row] for separator in SEPARATORS):
             found[" "] = header
     best = max(found.items(), key=lambda item: item[1].score, default=None)
-    for row in [best[1].row] if best else range(len(top)):
-        if is_unreadable(top[row]):
-            raise TelefillError(f"line {row + 1} {NOT_UTF8}")
+    for at in [best[1].row] if best else range(len(top)):
+        if is_unreadable(top[at]):
+            raise TelefillError(f"line {at + 1} {NOT_UTF8}")
     if best is None:
         raise TelefillError(NO_HEADER)
     return best

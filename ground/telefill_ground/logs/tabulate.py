@@ -17,6 +17,7 @@ from telefill_ground.logs.header import own_names
 from telefill_ground.logs.log import Choices, Log, TimeColumn
 from telefill_ground.logs.names import words
 from telefill_ground.logs.splitting import split_by_tags, split_places
+from telefill_ground.logs.times import ROWS_THAT_SHOW_A_STEP
 from telefill_ground.logs.values import Spelling, Values
 
 _NOT_A_TIME = "is not a time; write seconds or a date like 2024-05-31 14:30:00.25, or set --time-unit"
@@ -30,6 +31,7 @@ def tabulate(
     if not columns or not len(columns[0].lines):
         raise TelefillError("it has no rows; choose a log with data")
     spelling = Spelling(columns, decimal_mark, notes)
+    time_s: Floats
     if choices.row_rate_hz:
         time_s, unit = np.arange(len(columns[0].lines)) / choices.row_rate_hz, "s"
         if time_s[-1] > LARGEST_TIME_S:
@@ -51,6 +53,7 @@ def tabulate(
         time, time_s = time.take(rows), time_s[rows]
         for at, cells in enumerate(columns):
             columns[at] = cells.take(rows)
+    _check_moving(time, time_s)
     before = {cells.name for cells in columns[:place]}
     columns = split_places(split_by_tags(columns, notes), notes)
     names = own_names([time.name, *(cells.name for cells in columns)], notes)[1:]
@@ -99,6 +102,14 @@ def _note_unstamped(time: Cells, time_s: Floats, columns: list[Cells], notes: li
     lost = wrong | unstamped & np.logical_or.reduce([cells.present() for cells in columns])
     if lost.any():
         notes.append(f"skipped rows without a usable time ({lost.sum()}, first {time.first(lost)})")
+
+
+def _check_moving(time: Cells, time_s: Floats) -> None:
+    if len(time_s) >= ROWS_THAT_SHOW_A_STEP and (time_s == time_s[0]).all():
+        raise TelefillError(
+            f"{shown(time.name)} is the same in every row; name a finer clock with --time-column, "
+            "or give the rows per second with --row-rate"
+        )
 
 
 def _kind(name: str, values: Values) -> KindName | None:

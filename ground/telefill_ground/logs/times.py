@@ -79,7 +79,7 @@ def read_clock(clock: Clock, choices: Choices, spelling: Spelling, notes: list[s
     elif counts(cells):
         stamps = _read_counter(cells, choices.time_unit, spelling, notes)
     else:
-        stamps = parse_dates(cells, choices.date_order, choices.time_unit or (clock.day and "min"))
+        stamps = parse_dates(cells, choices.date_order, choices.time_unit or ("min" if clock.day else None))
     time_s, unit = stamps.time_s, stamps.unit
     if clock.nanoseconds:
         time_s = time_s + spelling.numbers(clock.nanoseconds) / 1e9
@@ -127,8 +127,8 @@ def _read_counter(cells: Cells, unit: str | None, spelling: Spelling, notes: lis
     if not len(known):
         return Stamps(values, "s")
     steps = np.abs(np.diff(known.clip(-1e30, 1e30)))
-    steps = steps[steps > 0]
-    step = float(np.partition(steps, (len(steps) - 1) // 2)[(len(steps) - 1) // 2]) if len(steps) else 1.0
+    steps = _spread(steps[steps > 0])
+    step = float(steps[(len(steps) - 1) // 2]) if len(steps) else 1.0
     unit = unit or stated_unit(cells) or _guessed_unit(cells, known, step, notes)
     if unit == "days":  # a spreadsheet keeps times to the millisecond
         return Stamps(np.round((values.clip(-1e9, 1e9) - SPREADSHEET_DAY_OF_1970) * DAY_S, 3), "local")
@@ -153,7 +153,7 @@ def _read_counter(cells: Cells, unit: str | None, spelling: Spelling, notes: lis
 def _guessed_unit(cells: Cells, values: Floats, step: float, notes: list[str]) -> str:
     name = shown(cells.name)
     # The middle value, because rows before the first satellite fix often carry zero.
-    middle = float(np.partition(values, len(values) // 2)[len(values) // 2])
+    middle = float((some := _spread(values))[len(some) // 2])
     enough = len(values) >= ROWS_THAT_SHOW_A_STEP
     for unit in ("s", "ms", "us", "ns"):
         # Microseconds since power-on can be as large as seconds since 1970, but step far more.
@@ -172,6 +172,11 @@ def _guessed_unit(cells: Cells, values: Floats, step: float, notes: list[str]) -
             )
         notes.append(f"read {name} as seconds, so rows are {step:g} s apart; see --time-unit")
     return "s"
+
+
+def _spread(values: Floats) -> Floats:
+    """A few thousand of the values from end to end, sorted."""
+    return np.sort(values[:: len(values) // 2000 | 1])
 
 
 def _unwrapped(values: Floats, least_jump: float, lost: Callable[[float, float], int]) -> Floats:

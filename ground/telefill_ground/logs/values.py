@@ -25,6 +25,7 @@ _SPELLINGS = {
     ".": _NUMBER.format(mark=r"\.", group=",", spaces=_SPACES),
     ",": _NUMBER.format(mark=",", group=r"\.", spaces=_SPACES),
 }
+_ACCOUNTANTS_MINUS = r"^\(([0-9][0-9.,]*)\)$|^([0-9][0-9.,]*)-$"
 _WITH_UNIT = r"^([+\-\u2212]?[0-9][0-9.,]*)\s*([^0-9\s.,]\S*)$"
 _NUMBER_LIKE = r"^[+\-\u2212]?[.,]?[0-9][0-9.,eE+\-\s'\u2019]*[^0-9]*2?$"
 
@@ -45,7 +46,11 @@ class Spelling:
 
     def numbers(self, cells: Cells) -> Floats:
         """NaN where a cell is no finite number."""
-        return _floats(self._respelled(cells) if cells.is_text else cells.content)
+        if not cells.is_text:
+            return _floats(cells.content)
+        plain = cells.series.cast(pl.Float64, strict=False)
+        is_plain = self._decimal_mark == "." and plain.null_count() == cells.series.null_count()
+        return _floats(plain if is_plain else self._respelled(cells))
 
     def values(self, cells: Cells) -> Values:
         unit = cells.unit or header_unit(cells.name)
@@ -108,8 +113,9 @@ class Spelling:
     def _respelled(self, cells: Cells) -> pl.Series:
         """The text with missing markers empty, and numbers spelled with a point and no grouping."""
         text = cells.series
-        if "," not in self._file_marks and not text.str.contains(r"[^0-9.eE+-]|^[-.]+$").any():
+        if "," not in self._file_marks and not text.str.contains(r"[^0-9.eE+-]|-$|^\.$").any():
             return text
+        text = text.str.replace(_ACCOUNTANTS_MINUS, "-${1}${2}")
         text = blanked(text, matches(text, f"{MISSING}|{_MISSING_NUMBER}"))
         if "," not in self._file_marks and not text.str.contains(rf"[0-9](?:,|{_SPACES})[0-9]|\u2212").any():
             return text
