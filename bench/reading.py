@@ -19,6 +19,12 @@ from telefill.errors import TelefillError
 from telefill_ground.logs import read_log
 
 TARGET = 1.5
+# For the files whose time cannot be told from them alone.
+OPTIONS = {"log.txt": {"time_unit": "ms"}, "biscayne_bay_dataset_oct_2022.csv": {"row_rate_hz": 1}}
+
+
+def read(path):
+    read_log(path, **OPTIONS.get(path.name, {}))
 
 
 def drain(reader):
@@ -34,7 +40,7 @@ def parse_bag(path):
 
 
 def parse_table(path):
-    pl.read_csv(path, infer_schema_length=None, truncate_ragged_lines=True, encoding="utf8-lossy")
+    pl.read_csv(path, ignore_errors=True, truncate_ragged_lines=True, encoding="utf8-lossy")
 
 
 def parse_json_lines(path):
@@ -81,13 +87,13 @@ def main():
         if args.folders and path.parent.name not in args.folders:
             continue
         library, parse = LIBRARIES[path.suffix.lower()]
-        ours_s = cpu_s(read_log, path, args.repeats, TelefillError)
+        ours_s = cpu_s(read, path, args.repeats, TelefillError)
         theirs_s = cpu_s(parse, path, args.repeats, Exception)
         rows.append(
             [
                 path.relative_to(logs),
                 f"{path.stat().st_size / 1e6:.1f}",
-                f"{1e3 * ours_s:.0f}" if ours_s else "needs options",
+                f"{1e3 * ours_s:.0f}" if ours_s else "fails",
                 library,
                 f"{1e3 * theirs_s:.0f}" if theirs_s else "fails",
                 against(ours_s / theirs_s, TARGET, 2) if ours_s and theirs_s else "",

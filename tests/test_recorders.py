@@ -441,6 +441,7 @@ def test_fields_are_chosen_by_name_glob_or_message_in_any_case(read):
         "MSG.Message": ["Armed, at last"],
     }
     assert log.channels["GPS[1].Lat"].sensor == "GPS[1]"
+    assert "MSG.Message" in read(dataflash(NEW_ARDUPILOT, NEW_RECORDS), "*message").table.columns
 
 
 def test_a_wrong_field_gets_the_nearest_and_all_can_be_listed(read):
@@ -487,6 +488,12 @@ def test_a_tlog_needs_no_heartbeat_and_no_steady_ground_clock(read):
         tlog([(at, 1, 1, attitude(time_s, 1)) for at, time_s in zip(arrivals_s, times_s, strict=True)])
     )
     assert_allclose(log.table.time_s, times_s, rtol=0, atol=1e-6)
+
+
+def test_named_values_of_one_stamp_share_a_row(read):
+    named = [mavlink.MAVLink_named_value_float_message(8900, name, 1) for name in (b"a", b"b")]
+    log = read(tlog([(0, 1, 1, message) for message in (heartbeat(), attitude(9, 0), *named)]))
+    assert samples(log, "named_a")[0] == samples(log, "named_b")[0] == 8.9
 
 
 def xyz(x, y, z):

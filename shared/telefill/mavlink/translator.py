@@ -56,7 +56,7 @@ class Translator:
         if stamp_s is None:
             self.unstamped += bool(values)
             return []
-        if not leads and self.sent_s is not None:
+        if not leads and kind not in NAMED_TYPES and self.sent_s is not None:
             # A receiver that loses its fix says so under the stamp of its last good one.
             first_s, first = self._first_at_stamp.get(kind, (None, None))
             if stamp_s != first_s:

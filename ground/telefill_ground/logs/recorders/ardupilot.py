@@ -164,4 +164,5 @@ def _counted_s(topics: Sequence[Topic], control: Topic) -> Floats:
     seconds = np.zeros(len(control.places))
     for topic in first_instances(topics, _EACH_SECOND):
         seconds[1:] += np.diff(topic.places.searchsorted(control.places))
-    return np.arange(len(control.places)) / _CONTROL_RATE_HZ + np.where(seconds > 1, seconds, 0).cumsum()
+    paused_s: Floats = np.where(seconds > 1, seconds, 0).cumsum()
+    return paused_s + np.arange(len(control.places)) / _CONTROL_RATE_HZ

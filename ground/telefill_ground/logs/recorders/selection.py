@@ -8,6 +8,7 @@ from telefill_ground.logs.recorders.recording import Topic
 
 LIST = "list"
 _FIRST_INSTANCE = re.compile(r"^([^.\[]+)\[0\](?=\.|$)")
+_AFTER_KIND = re.compile(r"(?:[.\[]|(?<=\*)).*")  # a star may reach into the field's name
 
 
 class Selection:
@@ -19,7 +20,7 @@ class Selection:
             name: _FIRST_INSTANCE.sub(r"\1", name).removeprefix("/") for name in names if name != LIST
         }
         self._patterns = {name: _pattern(glob, r"(\..*|\[\d+\])?") for name, glob in self._globs.items()}
-        self._kinds = [_pattern(re.split(r"[.\[]", glob)[0]) for glob in self._globs.values()]
+        self._kinds = [_pattern(_AFTER_KIND.sub("", glob)) for glob in self._globs.values()]
 
     def wants(self, kind: str) -> bool:
         return self.lists or any(pattern.fullmatch(kind.split(".")[0]) for pattern in self._kinds)

@@ -20,8 +20,13 @@ _FILE_HEADER = struct.Struct("<8xQ")  # ends in the time at which logging began
 _RECORD_START = struct.Struct("<HBH")  # length, type, and the subscription of a data record
 _HEADER_BYTES = 3
 _DATA, _FORMAT, _SUBSCRIPTION, _FLAGS = b"DFAB"
-_OTHER_TYPES = frozenset(b"IMPQRSOLC")
-_HEADER = re.compile(rb"..(?:D|A...[a-z]|F[a-z]\w{0,99}:)", re.DOTALL)
+# By type, for records that are only stepped over. Generous, but few random bytes pass for one.
+_MOST_BYTES = {
+    kind: most
+    for kinds, most in {b"OR": 2, b"S": 8, b"PQ": 300, b"ILC": 2048, b"M": 8192}.items()
+    for kind in kinds
+}
+_HEADER = re.compile(rb".[\x00-\x27](?:D|A...[a-z]|F[a-z]\w{0,99}:)", re.DOTALL)
 _INCOMPATIBLE_FLAGS, _DATA_APPENDED = slice(8, 16), 1
 
 
@@ -62,7 +67,7 @@ class _Part:
             if kind == _DATA:
                 if lengths.get(subscription) != length:
                     break
-            elif not length or not (kind in _OTHER_TYPES or self._define(kind, start, end)):
+            elif not length or not (length <= _MOST_BYTES.get(kind, 0) or self._define(kind, start, end)):
                 break
             found(start)
             start = end
