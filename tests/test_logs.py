@@ -57,8 +57,9 @@ SAVED_FORMS = {
     "no last line ending": CLEAN.rstrip(),
     "repeated header": CLEAN.replace("1.0,", "time,alt,mode\n1.0,"),
     "row of units": CLEAN.replace("mode\n", "mode\n[s],[m],\n"),
+    "logger's preamble": '"TOA5","site","CR1000","os","program","T"\n' + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
-    "aligned with spaces": "My flight time log\n#time  alt mode\n 0.0  1.5 AUTO\n 0.5  NaN -\n 1.0 -2.25 RTL\n",
+    "aligned with spaces": "My time log\n#time  alt mode\n 0.0  1.5 AUTO\n 0.5  NaN -\n 1.0 -2.25 RTL\n",
     "dashes": CLEAN.replace(",,", ",--.--,--:--:--"),
     "units in cells": CLEAN.replace("1.5", "1.5 m").replace("2.25", "2.25m"),
     "accountant's minus": CLEAN.replace("-2.25", "(2.25)"),
@@ -160,6 +161,7 @@ def test_options_beat_the_header(tmp_path):
         ("time,a\n" + "".join(f"{100 * row},1\n" for row in range(30)), "steps by 100.*--time-unit"),
         ("time,a\n" + "".join(f"{10**9 + 4000 * row},1\n" for row in range(30)), "--time-unit"),
         ("date,a\n" + "2024-05-31,1\n" * 30, "same in every row.*--row-rate"),
+        ("T,a\n" + "20.5,1\n20.6,1\n" * 30, "no time column"),
         ("hour,minute,seconds,a\n1,2,3,4\n", "no time column"),
         ("time,a\n45443.60417,1\n45443.60418,2\n", "day number"),
         ("datetime,a\n45443.604,1\n", "day number"),
@@ -197,7 +199,7 @@ def test_a_folder_gives_its_logs_sorted_and_once(tmp_path):
 
 def test_a_folder_may_hold_other_things(tmp_path):
     others = {
-        "README.txt": "Logs of the first day, by time of take-off.\nTime, wind and 2 pilots are listed.\n1 flight.",
+        "README.txt": "Logs, by time of take-off.\nTime, wind and 2 pilots are listed.\n1 flight.",
         "README.md": "|time|alt|\n|-|-|\n|0|1|\n|1|2|\n",
         "LICENSE": "Copyright 2024, the pilots\n",
         "fleet.toml": "rate_hz = 5\n",

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
-from helpers import NAN, REFERENCE, telefill_command
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from helpers import NAN, REFERENCE, telefill_command
 from telefill.errors import TelefillError
 from telefill_ground.logs import blocks, delimited, read_log
 
@@ -101,6 +101,9 @@ def test_a_real_log_is_read_to_its_duration_and_values(pattern, options, duratio
         ("time", ["01/02/1970 00:00:01"], {"date_order": "dmy"}, [31 * 86400 + 1]),
         ("time", [45443.604166666664], {"time_unit": "days"}, [MAY_31_S]),
         ("Aufnahme", ["31.05.2024 14:30:00", "31.05.2024 14:30:01"], {}, [MAY_31_S, MAY_31_S + 1]),
+        ("Date (MM/DD/YYYY)", ["01/02/1970 00:00:01", "01/02/1970 00:00:02"], {}, [86401, 86402]),
+        ("time", ["Fri May 31 14:30:00 2024"], {}, [MAY_31_S]),
+        ("UTC", ["123058.00", "123059.00", "123100.00"], {}, [45058, 45059, 45060]),
         ("OSD.flyTime [s]", [0.1, 0.2], {}, [0.1, 0.2]),
         ("b", [7, 7, 7], {"row_rate_hz": 2}, [0, 0.5, 1]),
     ],

@@ -13,7 +13,15 @@ from telefill_ground.logs.cells import Cells, listed, shown
 from telefill_ground.logs.dates import DATE_ORDERS, Stamps, has_clock, is_day
 from telefill_ground.logs.log import Choices
 from telefill_ground.logs.names import SURE_TIME_RANKS, time_rank, words
-from telefill_ground.logs.times import UNIT_S, Clock, counts, example, read_clock, stated_unit
+from telefill_ground.logs.times import (
+    ROWS_THAT_SHOW_A_STEP,
+    UNIT_S,
+    Clock,
+    counts,
+    example,
+    read_clock,
+    stated_unit,
+)
 from telefill_ground.logs.values import Spelling
 
 TRIAL_ROWS = 1000
@@ -30,6 +38,7 @@ class _Trial:
     stamped: float  # the share of rows that have a time
     moving: float  # the share of steps in which it changes
     forward: bool
+    wandering: bool  # back and forth over the same few values
     pace_s: float  # a row
     dated: bool
     unit_known: bool
@@ -44,7 +53,11 @@ def find_time(
     sure, possible = _candidates(columns)
     clocks = [_with_partners(cells, columns) for cells in (sure + possible)[:MAX_TRIALS]]
     clocks = [clock for clock in clocks if not any(other.day is clock.cells for other in clocks)]
-    if len(clocks) == 1 and sure:
+    # A lone T may be a temperature.
+    clocks = [
+        clock for clock in clocks if clock.cells.name.casefold() != "t" or not _try(clock, spelling).wandering
+    ]
+    if len(clocks) == 1 and any(clocks[0].cells is cells for cells in sure):
         return clocks[0], read_clock(clocks[0], choices, spelling, notes)
     sure_names = {cells.name for cells in sure}
     trials = [_try(clock, spelling) for clock in clocks]
@@ -145,6 +158,9 @@ def _try(clock: Clock, spelling: Spelling) -> _Trial:
         stamped=len(rows) / len(some.cells.lines),
         moving=len(changes) / max(len(rows) - 1, 1),
         forward=len(paces) > 0 and float(np.mean(paces > 0)) > 0.9,
+        wandering=len(rows) >= ROWS_THAT_SHOW_A_STEP
+        and 3 * int(np.sum(paces < 0)) > len(paces)
+        and 2 * len(np.unique(time_s)) < len(rows),
         pace_s=float(usual.mean()) if len(usual) else 0.0,
         dated=dated,
         unit_known=known,

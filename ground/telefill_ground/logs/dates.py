@@ -29,6 +29,8 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ")
 _DAY = re.compile(r"(\d{1,4}|[a-z]{3,9})[-/. ]+(\d\d?|[a-z]{3,9})[-/., ]+(\d{1,4})|(\d{4})(\d\d)(\d\d)", re.A)
 _HAS_CLOCK = re.compile(rf"(?:^|[\sT_,])\d{{1,3}}:[0-5]\d|{_COMPACT}")
+_STATED_ORDER = re.compile(r"([dmy])\1*[-/.]([dmy])\2*[-/.]([dmy])")
+_YEAR_LAST = r"^(.*[0-9]) ([0-9]+:[0-9:.]+(?: UTC| GMT)?) ([0-9]{4})$"  # as C's ctime writes it
 _EPOCH = date(1970, 1, 1)
 
 
@@ -52,7 +54,9 @@ def parse_dates(cells: Cells, date_order: str | None, pair_unit: str | None) -> 
     text = cells.series
     if usual := _parse_usual(text):
         return usual
-    text = text.str.replace(_COMPACT, "${1}-${2}-${3}T${4}:${5}:${6}")
+    text = text.str.replace(_COMPACT, "${1}-${2}-${3}T${4}:${5}:${6}").str.replace(
+        _YEAR_LAST, "${1} ${3} ${2}"
+    )
     if not text.str.contains(":", literal=True).any():
         return Stamps(midnights_s(cells, date_order), "local")
     # Spreadsheets leave the clock off at midnight, but a stamp cut short looks alike; it is left out.
@@ -78,6 +82,8 @@ def parse_dates(cells: Cells, date_order: str | None, pair_unit: str | None) -> 
 def midnights_s(cells: Cells, date_order: str | None) -> Floats:
     """Each date under the one order of day, month and year that fits most of the column."""
     text = cells.series
+    if date_order is None and (stated := _STATED_ORDER.search(cells.name.casefold())):
+        date_order = next((order for order in DATE_ORDERS if order == "".join(stated.groups())), None)
     days = text.unique().drop_nulls().to_list()
     readings = {
         tuple(_midnight_s(day, order, told=date_order is not None) for day in days)

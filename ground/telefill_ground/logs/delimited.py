@@ -22,6 +22,8 @@ from telefill_ground.logs.values import DECIMAL_COMMA_NOTE
 
 LARGEST_AT_ONCE_BYTES = 128_000_000  # reading at once holds the whole file and two copies of its numbers
 
+Contents = list[pl.Series | Floats]
+
 
 class _Column:
     """Gathers numbers outside polars, in one buffer that grows in place, until a cell is no number."""
@@ -58,20 +60,15 @@ class _Column:
 def read_delimited(path: Path, choices: Choices) -> Log:
     layout = read_layout(path, choices.time_column)
     header, repairer = layout.header, Repairer(layout)
-    columns = [_Column(layout, position) for position in range(layout.width)]
-    numbering = []
-    for frame, lines in _read_at_once(path, layout) or _read_blocks(path, layout, repairer):
-        for column, piece in zip(columns, stripped(frame).get_columns(), strict=True):
-            column.add(piece)
-        numbering.append(lines)
-    lines = np.concatenate([np.empty(0, np.int64), *numbering])
+    contents, lines = _read_at_once(path, layout) or _gathered(_read_blocks(path, layout, repairer), layout)
     notes = layout.notes + repairer.skipped.notes(len(lines) - repairer.blanked_rows)
     if not len(lines):
         raise TelefillError(f"no rows below the header on line {header.row + 1}; choose a log with data")
     cells = [
-        Cells(name, column.content(), lines, header.unit(position), layout.numeric.get(position, False))
-        for position, (name, column) in enumerate(zip(header.names, columns, strict=False))
+        Cells(name, content, lines, header.unit(position), layout.numeric.get(position, False))
+        for position, (name, content) in enumerate(zip(header.names, contents, strict=False))
     ]
+    contents.clear()  # so that `tabulate` can free each column that it replaces
     if not _ends_a_line(path) and any(column.take(slice(-1, None)).present()[0] for column in cells):
         notes.append(f"line {lines[-1]} has no line ending; check that its last value is whole")
     if layout.ragged:
@@ -82,23 +79,35 @@ def read_delimited(path: Path, choices: Choices) -> Log:
     return tabulate(path, cells, choices, notes, decimal_mark=mark)
 
 
-def _read_at_once(path: Path, layout: Layout) -> list[tuple[pl.DataFrame, Ints]]:
-    """A clean file of middling size goes straight to polars. Empty for any other."""
+def _read_at_once(path: Path, layout: Layout) -> tuple[Contents, Ints] | None:
+    """A clean file of middling size goes straight to polars. None for any other."""
     if not BLOCK_BYTES < path.stat().st_size <= LARGEST_AT_ONCE_BYTES or layout.separator == " ":
-        return []
+        return None
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         if content[layout.start - 1] != ord("\n") or any(
             content.find(odd, layout.start) >= 0 for odd in (b'"', b"\0")
         ):
-            return []
+            return None
     frame = _parse(path, layout, typed=True)
     if frame is None:
-        return []
+        return None
     if frame.to_series(-1).has_nulls():
         separators = sum(count(block, layout.separator) for block in blocks(path, layout.start))
         if separators != frame.height * (layout.width - 1):
-            return []
-    return [(frame, np.arange(frame.height) + layout.header.first_data_row + 1)]
+            return None
+    return [*stripped(frame).get_columns()], np.arange(frame.height) + layout.header.first_data_row + 1
+
+
+def _gathered(pieces: Iterator[tuple[pl.DataFrame, Ints]], layout: Layout) -> tuple[Contents, Ints]:
+    columns = [_Column(layout, position) for position in range(layout.width)]
+    numbering = []
+    for frame, lines in pieces:
+        for column, piece in zip(columns, stripped(frame).get_columns(), strict=True):
+            column.add(piece)
+        numbering.append(lines)
+    if not numbering:
+        return [], np.empty(0, np.int64)
+    return [column.content() for column in columns], np.concatenate(numbering)
 
 
 def _read_blocks(path: Path, layout: Layout, repairer: Repairer) -> Iterator[tuple[pl.DataFrame, Ints]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -22,7 +22,7 @@ class Header:
     names: list[str]
     units: list[str]  # empty without a row of units
     time: int | None  # the position of a name that suggests time
-    score: tuple[bool, bool, bool, int]
+    score: tuple[bool, bool, bool, bool, int]
 
     @property
     def first_data_row(self) -> int:
@@ -51,13 +51,20 @@ def find_header(rows: Iterable[list[str]], usual_width: int, time_column: str | 
     for number, row in enumerate(rows):
         check_size(1, len(row))
         if best and number == best.row + 1 and _is_units(row):
-            best = Header(best.row, best.names, row, best.time, best.score)
+            best = replace(best, units=row)
             continue
         timed = best and best.time is not None and best.time < len(row) and is_value(row[best.time])
         if timed and len(row) >= usual_width:
             break
-        header = _as_header(number, row, time_column)
-        if header and (best is None or header.score > best.score):
+        header = _as_header(number, row, usual_width, time_column)
+        if header is None:
+            continue
+        # Of equals the lower is nearer the data, but without a time it may be data itself.
+        if (
+            best is None
+            or header.score > best.score
+            or (header.score == best.score and header.time is not None)
+        ):
             best = header
     return best
 
@@ -74,7 +81,7 @@ def own_names(names: Sequence[str], notes: list[str]) -> list[str]:
     return own
 
 
-def _as_header(number: int, row: list[str], time_column: str | None) -> Header | None:
+def _as_header(number: int, row: list[str], usual_width: int, time_column: str | None) -> Header | None:
     if len(row) < 2:
         return None
     names = [row[0].lstrip("# \ufeff"), *row[1:]]  # numpy and many loggers write the header as a comment
@@ -86,7 +93,8 @@ def _as_header(number: int, row: list[str], time_column: str | None) -> Header |
         return None
     if any(name.startswith("'") for name in names):
         names = unguard(pl.Series(names)).to_list()
-    score = (words > max(values, 1), time is not None, not row[0].startswith("#"), words)
+    fits = abs(len(row) - usual_width) <= 1  # either may end in a separator
+    score = (words > max(values, 1), time is not None, fits, not row[0].startswith("#"), words)
     return Header(number, names, [], time, score)
 
 

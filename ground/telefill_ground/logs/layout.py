@@ -94,7 +94,9 @@ def _separator_and_header(top: list[str], time_column: str | None) -> tuple[str,
         # Every title has spaces, so only lines as wide as the data count, and only for want of better.
         widths = [len(row) for line in last if any(map(is_value, row := fields(line, " ")))]
         spaced = (fields(line.lstrip("# "), " ") for line in top[:MAX_HEADER_LINE])
-        header = find_header((row if len(row) in widths else [] for row in spaced), 2, time_column)
+        header = find_header(
+            (row if len(row) in widths else [] for row in spaced), min(widths, default=2), time_column
+        )
         if header and not any(separator in top[header.row] for separator in SEPARATORS):
             found[" "] = header
     best = max(found.items(), key=lambda item: item[1].score, default=None)

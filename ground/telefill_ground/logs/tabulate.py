@@ -27,7 +27,8 @@ _NOT_DIRECTIONS = {"temp", "temperature", "rate", "std", "err", "error", "accura
 def tabulate(
     path: Path, columns: list[Cells], choices: Choices, notes: list[str], decimal_mark: str | None = None
 ) -> Log:
-    columns = _named(columns, notes)
+    """Changes `columns` in place, so that a long table is never held twice."""
+    columns[:] = _named(columns, notes)
     if not columns or not len(columns[0].lines):
         raise TelefillError("it has no rows; choose a log with data")
     spelling = Spelling(columns, decimal_mark, notes)
@@ -44,7 +45,9 @@ def tabulate(
         place = [cells.name for cells in columns].index(time.name)
         if clock.nanoseconds:
             time = replace(time, content=time_s)
-        columns = [cells for cells in columns if cells is not clock.cells and cells is not clock.nanoseconds]
+        columns[:] = [
+            cells for cells in columns if cells is not clock.cells and cells is not clock.nanoseconds
+        ]
     if not columns:
         raise TelefillError(f"{shown(time.name)} is the only column; a log needs a column per channel too")
     if np.isnan(time_s).any():
@@ -52,7 +55,7 @@ def tabulate(
         (rows,) = (~np.isnan(time_s)).nonzero()
         time, time_s = time.take(rows), time_s[rows]
         for at, cells in enumerate(columns):
-            columns[at] = cells.take(rows)
+            columns[at] = replace(cells, content=cells.content[rows], lines=time.lines)
     _check_moving(time, time_s)
     before = {cells.name for cells in columns[:place]}
     columns = split_places(split_by_tags(columns, notes), notes)

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from telefill.arrays import LARGEST_TIME_S, US_PER_S, Floats, microseconds
 from telefill.errors import TelefillError
@@ -123,13 +125,20 @@ def _dated(shown_s: Floats, running_s: Floats, day: Cells, date_order: str | Non
 
 def _read_counter(cells: Cells, unit: str | None, spelling: Spelling, notes: list[str]) -> Stamps:
     values = spelling.numbers(cells)
-    known = values[~np.isnan(values)]
+    missing = np.isnan(values)
+    known = values[~missing] if missing.any() else values
     if not len(known):
         return Stamps(values, "s")
-    steps = np.abs(np.diff(known.clip(-1e30, 1e30)))
-    steps = _spread(steps[steps > 0])
+    (changes,) = (known[1:] != known[:-1]).nonzero()
+    changes = _spread(changes)
+    with np.errstate(over="ignore"):
+        steps = np.sort(np.abs(known[changes + 1] - known[changes]))
     step = float(steps[(len(steps) - 1) // 2]) if len(steps) else 1.0
-    unit = unit or stated_unit(cells) or _guessed_unit(cells, known, step, notes)
+    unit = unit or stated_unit(cells)
+    if unit is None and _is_packed_clock(known, step):
+        notes.append(f"read {shown(cells.name)} as hhmmss; --time-unit changes that")
+        return Stamps(values // 10_000 * HOUR_S + values // 100 % 100 * 60 + values % 100, "s", DAY_S)
+    unit = unit or _guessed_unit(cells, known, step, notes)
     if unit == "days":  # a spreadsheet keeps times to the millisecond
         return Stamps(np.round((values.clip(-1e9, 1e9) - SPREADSHEET_DAY_OF_1970) * DAY_S, 3), "local")
 
@@ -147,13 +156,23 @@ def _read_counter(cells: Cells, unit: str | None, spelling: Spelling, notes: lis
         whole_s, rest_ns = np.divmod(ticks.to_numpy(), unit_s.denominator)
         return Stamps(whole_s + (rest_ns + (counted - values)) / unit_s.denominator, unit)
     with np.errstate(over="ignore"):
-        return Stamps(counted * unit_s.numerator / unit_s.denominator, unit)
+        return Stamps(counted if unit == "s" else counted * unit_s.numerator / unit_s.denominator, unit)
+
+
+def _is_packed_clock(values: Floats, step: float) -> bool:
+    """NMEA writes 12:30:59 as 123059, which shows when the next second is 41 later."""
+    if not (values.min() >= 0 and 10_000 <= values.max() < 240_000 and step < LONGEST_STEP_S):
+        return False
+    if (values % 100 >= 60).any() or (values % 10_000 >= 6000).any():
+        return False
+    steps = np.diff(values)
+    return bool(((steps > 40) & (steps <= 40 + 2 * step)).any())
 
 
 def _guessed_unit(cells: Cells, values: Floats, step: float, notes: list[str]) -> str:
     name = shown(cells.name)
     # The middle value, because rows before the first satellite fix often carry zero.
-    middle = float((some := _spread(values))[len(some) // 2])
+    middle = float((some := np.sort(_spread(values)))[len(some) // 2])
     enough = len(values) >= ROWS_THAT_SHOW_A_STEP
     for unit in ("s", "ms", "us", "ns"):
         # Microseconds since power-on can be as large as seconds since 1970, but step far more.
@@ -174,13 +193,15 @@ def _guessed_unit(cells: Cells, values: Floats, step: float, notes: list[str]) -
     return "s"
 
 
-def _spread(values: Floats) -> Floats:
-    """A few thousand of the values from end to end, sorted."""
-    return np.sort(values[:: len(values) // 2000 | 1])
+def _spread(values: NDArray[Any]) -> NDArray[Any]:
+    """A few thousand of the values from end to end."""
+    return values[:: len(values) // 2000 | 1]
 
 
 def _unwrapped(values: Floats, least_jump: float, lost: Callable[[float, float], int]) -> Floats:
     """The values counted on past each wrap; the very same array if there is none."""
+    if (values[1:] >= values[:-1]).all():
+        return values
     (rows,) = (~np.isnan(values)).nonzero()
     known = values[rows].clip(-1e30, 1e30)
     gains, total = np.zeros(len(values)), 0
