@@ -2,6 +2,8 @@
 
 Long logs are matrice test flights end to end (20 channels), with the fleet's model and tolerances. Wide
 ones are shifted copies of their channels, with neither. Run bench/accuracy.py first, or give --model.
+
+It also counts how many of the fleets' training flights their fingerprints recognise, after each change.
 """
 
 import os
@@ -11,9 +13,40 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from common import ROOT, TELEFILL, fleet_folder, markdown, parser
+from common import FLEETS, ROOT, TELEFILL, fleet_flights, fleet_folder, markdown, parser
+from telefill import guess
+from telefill.samples import Track
+from telefill.segments import split
+from telefill_ground.evaluation.fingerprints import Memory, fingerprint
 
 ROWS, WIDTHS, ROWS_IF_WIDE = (1500, 15_000, 150_000, 1_500_000), (50, 500), 15_000
+CHANGES = {
+    "Shifted in time, as float32": lambda time_us, values: (
+        time_us + 10**9,
+        np.float32(values).astype(float),
+    ),
+    "Rounded to two decimals": lambda time_us, values: (time_us, values.round(2)),
+    "Trimmed to a third": lambda *arrays: (np.array_split(each, 3)[1] for each in arrays),
+    "Trimmed to a tenth": lambda *arrays: (np.array_split(each, 10)[4] for each in arrays),
+}
+
+
+def recognition(args, fleet):
+    """For each change and then for strangers, how many flights were recognised and how many tried."""
+    config, training = fleet_flights(args, fleet, "train")
+    schema = guess.complete(config.channels, {})
+    flights = [split(each, schema, 3600).tracks for each in training + fleet_flights(args, fleet, "test")[1]]
+    prints = [fingerprint(schema, tracks, "training", len(training)) for tracks in flights[: len(training)]]
+    memory = Memory(prints)
+    uses = [
+        [
+            memory.use_of(schema, [Track(*change(*each[:2])) for each in tracks])
+            for tracks in flights[: len(prints)]
+        ]
+        for change in CHANGES.values()
+    ]
+    uses.append([Memory(prints[:n] + prints[n + 1 :]).use_of(schema, each) for n, each in enumerate(flights)])
+    return [(sum(map(bool, each)), len(each)) for each in uses]
 
 
 def cost(*arguments):
@@ -57,6 +90,11 @@ def main():
         lines.append([f"{rows:,}", frame.width, table_s, report_s, memory_mb, page.stat().st_size // 1000])
     log.unlink()
     print(markdown(["Rows", "Channels", "Table, s", "With the report, s", "Memory, MB", "Page, kB"], lines))
+
+    counts = [
+        f"{found} of {tried}" for found, tried in np.sum([recognition(args, each) for each in FLEETS], 0)
+    ]
+    print(f"\n{markdown(['Flights', 'Recognised'], zip([*CHANGES, 'Other flights'], counts, strict=True))}")
 
 
 if __name__ == "__main__":

@@ -202,8 +202,21 @@ def test_angles_err_the_short_way_and_states_count_as_right_or_wrong(evaluate):
     mode = np.where(rows < 105, "survey", "home").astype(object)
     report = evaluate({"a.csv": Table(rows / 10, {"heading": rows * 7.0 % 360, "mode": mode})})
     assert trial(report, "heading", "dense", 1)["errors"]["linear"]["worst"] < 1e-6
-    assert trial(report, "mode", "dense", 1)["errors"]["telefill"]["mean"] == pytest.approx(5 / 180)
+    for errors in trial(report, "mode", "dense", 1)["errors"].values():
+        assert errors["mean"] == pytest.approx(5 / 180)
     assert quantity(report, "mode")["sampled_worst"] == 0
+
+
+@pytest.mark.parametrize("missing", [(), ("lon", "qz")])
+def test_channels_without_a_tolerance_come_back_exactly_across_a_reboot(
+    evaluate, flight, model_path, missing
+):
+    table = part(only(flight, *(name for name in flight.columns if name not in missing)), 0, 200)
+    rebooted = Table(table.time_s + np.where(np.arange(200) < 100, 500, 0), table.columns)
+    report = evaluate({"a.csv": rebooted}, "--model", model_path, config=ALT_CONFIG)
+    assert report["flights"][0]["duration_s"] == pytest.approx(20)
+    assert quantity(report, "lat+lon")["sampled_worst"] < 1e-6 and report["link"]["unrestored"] == 0
+    assert any(note.startswith("Sent exactly") for note in report["notes"])
 
 
 @pytest.mark.filterwarnings("error")

@@ -72,7 +72,9 @@ class Gaps:
         rivals = []
         for batch in filler.batches(len(rows)):
             near = hiding.samples.around(queries.take(batch), np.empty(0))
-            rivals.append([near.restore(filler.schema, local) for local in plain.estimates(near)])
+            # Nobody interpolates a mode, so every method holds it.
+            estimates = np.where(filler.schema.discrete, 0.0, plain.estimates(near))
+            rivals.append([near.restore(filler.schema, local) for local in estimates])
         return filler.fill(hiding.samples, queries, snap=False), np.concatenate(rivals, axis=1)
 
     def _with_outages(self) -> Hiding:

@@ -51,7 +51,7 @@ def _line(quantity: QuantityResult) -> list[str]:
     spell = percent if quantity.kind == "discrete" else number
     return [
         quantity.name,
-        "wrong" if quantity.kind == "discrete" else quantity.unit,
+        "% wrong" if quantity.kind == "discrete" else quantity.unit,
         number(quantity.tolerance) if quantity.tolerance else "exact",
         number(quantity.sampled_worst),
         duration(trial.gap_s) if trial else "-",

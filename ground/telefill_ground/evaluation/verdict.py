@@ -105,15 +105,15 @@ def _model(quantities: Sequence[QuantityResult], model: ModelResult | None) -> t
         return (
             "unknown",
             "No model was given, so gaps are interpolated.",
-            "The saving needs none. To see what one would add, run `telefill train` on other flights "
-            "and give it with --model.",
+            "The saving needs none. To see what one would add, train it on other flights and "
+            "evaluate again with it.",
         )
     if not model.judged:
         return (
             "unknown",
             "The model cannot be judged: it has seen every one of these flights.",
             "All figures are therefore of interpolation alone; the saving needs no model. "
-            "Evaluate it on flights that `telefill train` was not given.",
+            "Evaluate it on flights that it was not trained on.",
         )
     moving = [each for each in quantities if each.in_model and each.kind != "discrete"]
     ratios = {
