@@ -5,6 +5,7 @@ import numpy as np
 from telefill import plain
 from telefill.arrays import Floats
 from telefill.channels import Schema
+from telefill.config import MAX_WAIT_S, Config
 from telefill.samples import Queries, Samples, Track
 from telefill.sampling.parcel import shortened
 
@@ -13,6 +14,7 @@ FEWEST_NOISES, MOST_NOISES = 4, 10
 # White noise of one deviation puts half of all readings this near to the line between their neighbours.
 MEDIAN_MISS = 0.826
 MAX_ROWS = 50_000
+SILENT_TICKS = 10
 
 
 def suggest(schema: Schema, track: Track) -> dict[str, float]:
@@ -27,6 +29,13 @@ def suggest(schema: Schema, track: Track) -> dict[str, float]:
             noise, movement = np.median(near) / MEDIAN_MISS, np.quantile(far, SHARE_WITHIN) if len(far) else 0
             suggested[name] = shortened(float(np.clip(movement, FEWEST_NOISES * noise, MOST_NOISES * noise)))
     return suggested
+
+
+def max_silence_s(config: Config, rate_hz: float) -> float:
+    """To go with suggested tolerances: the default would leave a slow log nothing to skip."""
+    if config.max_silence_s != Config().max_silence_s:
+        return config.max_silence_s
+    return min(max(config.max_silence_s, SILENT_TICKS / rate_hz), MAX_WAIT_S)
 
 
 def _misses(schema: Schema, track: Track, stride: int) -> list[Floats]:

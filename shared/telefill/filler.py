@@ -156,7 +156,7 @@ class Filler:
         if gaps:
             measured &= gaps.may_snap(behind, distance_s)
             known |= gaps.covered
-            std = gaps.std(std, unknown)
+            std = gaps.std(std)
         values = np.where(measured, np.where(behind, near.origin, near.received[NEXT]), values)
         # A mode is not known before it is first reported.
         known &= measured | near.present[LAST] | ~self.schema.discrete

@@ -58,6 +58,9 @@ def spread(near: Neighbours) -> Floats:
     bridged = np.sqrt(inside * _mean(bends, reach > 0))
     # Two samples show no bend, so only their distance apart says how much is unknown.
     std: Floats = np.where(near.bridged & (reach > 0).any(0), 1.45 * bridged, 1.3 * held)
+    # Noise does not shrink near a sample. It shows as each move undoing the one before.
+    steps = slopes * widths
+    std = np.sqrt(np.square(std) + 1.5 * np.maximum(-_mean(steps[1:] * steps[:-1], reach > 0), 0))
     if (alone := ~(widths > 0).any(0)).any():
         # One sample shows no movement at all, which is no reason to be sure.
         std[alone] = np.sqrt(distance[alone]) * (1 + 0.1 * np.abs(near.origin[alone]))

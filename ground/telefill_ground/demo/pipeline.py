@@ -11,7 +11,7 @@ import tomli_w
 from telefill import guess
 from telefill.bundle import Manifest
 from telefill.channels import Schema
-from telefill.config import MAX_WAIT_S, Config
+from telefill.config import Config
 from telefill.errors import TelefillError
 from telefill.files import replacing
 from telefill.segments import split
@@ -24,7 +24,6 @@ from telefill_ground.training.pipeline import Options, train
 
 FEWEST_STREAMED_ROWS, MOST_STREAMED_ROWS = 30, 900
 STREAMED_SHARE_OF_A_LONE_LOG = 0.25
-SILENT_TICKS = 10
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +85,7 @@ def _settings(config: Config, manifest: Manifest, truth: Table) -> dict[str, Any
             name: msgspec.structs.replace(each, tolerance=suggested.get(name, 0.0))
             for name, each in channels.items()
         }
-        max_silence_s = min(max(max_silence_s, SILENT_TICKS / manifest.rate_hz), MAX_WAIT_S)
+        max_silence_s = tolerances.max_silence_s(config, manifest.rate_hz)
     return {"rate_hz": manifest.rate_hz, "max_silence_s": max_silence_s, "channels": channels}
 
 

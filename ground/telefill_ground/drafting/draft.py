@@ -9,14 +9,12 @@ import tomli_w
 
 from telefill import guess
 from telefill.channels import MAX_CHANNELS, TIME_KEY, Channel
-from telefill.config import CONFIG_VERSION, MAX_WAIT_S, Config
+from telefill.config import CONFIG_VERSION, Config
 from telefill.errors import TelefillError
 from telefill.sampling import marks
 from telefill.segments import split
 from telefill.table import Column, Table, has_value
 from telefill_ground import tolerances
-
-SILENT_TICKS = 10
 
 
 def draft(config: Config, tables: Sequence[Table]) -> Config:
@@ -51,7 +49,7 @@ def draft(config: Config, tables: Sequence[Table]) -> Config:
         else channel
         for name, channel in schema.channels.items()
     }
-    max_silence_s = min(max(config.max_silence_s, SILENT_TICKS / rate_hz), MAX_WAIT_S)
+    max_silence_s = tolerances.max_silence_s(config, rate_hz)
     return config.overridden(rate_hz=rate_hz, max_silence_s=max_silence_s, channels=channels)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from telefill import guess
 from telefill.arrays import US_PER_S
 from telefill.channels import TIME_KEY, Channel, Schema
-from telefill.config import MAX_WAIT_S, Config, Sampling
+from telefill.config import Config, Sampling
 from telefill.errors import TelefillError
 from telefill.filler import Filler
 from telefill.kinds import Quantity
@@ -29,8 +29,6 @@ from telefill_ground.evaluation.results import FlightResult
 from telefill_ground.evaluation.wording import listed
 
 FEWEST_ROWS = 10
-# With suggested tolerances, a slow log's sampler may stay silent for this many ticks.
-SILENT_TICKS = 10
 
 
 class Subject(NamedTuple):
@@ -90,9 +88,7 @@ def prepare(tables: Mapping[str, Table], config: Config, model: Model | None) ->
     counted = [stretch for flight in flights if flight.counted for stretch in by_flight[flight.name]]
 
     suggested = all(channel.tolerance is None for channel in config.channels.values())
-    max_silence_s = config.max_silence_s
-    if suggested and max_silence_s == Config().max_silence_s:
-        max_silence_s = min(max(max_silence_s, SILENT_TICKS / rate_hz), MAX_WAIT_S)
+    max_silence_s = tolerances.max_silence_s(config, rate_hz) if suggested else config.max_silence_s
     stretches = excerpts.choose(counted, max_silence_s)
     if suggested:
         found = tolerances.suggest(schema, excerpts.joined(stretches))

@@ -14,8 +14,6 @@ from telefill.sampling.parcel import MODEL_SHARE, ROUNDING_SHARE, Kept, Parcel
 LARGEST_STD = 0.48
 # Equal samples do not show that the readings between were equal.
 SMALLEST_STD = 0.03
-# Kept samples are the corners of a noisy signal, from which interpolation alone expects too little.
-WIDENING_WITHOUT_MODEL = 1.25
 # A spreadsheet keeps Unix times to 10 µs.
 LARGEST_SLACK_US = 50
 
@@ -49,9 +47,9 @@ class Gaps:
         confined: Floats = self._line + share * correction
         return np.where(self.covered & ~self._schema.discrete, confined, local)
 
-    def std(self, estimated: Floats, unmodelled: Bools) -> Floats:
+    def std(self, estimated: Floats) -> Floats:
         """The 90% band is narrower than the tolerance where that holds, and no narrower elsewhere."""
-        inside = np.hypot(estimated * WIDENING_WITHOUT_MODEL**unmodelled, self._marks[ROUNDING_STD, 1])
+        inside = np.hypot(estimated, self._marks[ROUNDING_STD, 1])
         inside = inside.clip(SMALLEST_STD * self._tolerance, LARGEST_STD * self._tolerance)
         std: Floats = np.where(self.covered, inside, np.maximum(estimated, self._tolerance / BAND_STDS))
         return std
