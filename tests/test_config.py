@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from telefill import Channel, Config, Stream, Table, TelefillError, guess, load_config
 from telefill.config import parse_config
+from telefill.table import as_table
 from telefill_edge.link import Broker
 
 EXAMPLE = """
@@ -139,3 +140,13 @@ def test_any_url_gives_a_broker_or_an_error_without_the_password(rest):
         assert Broker.from_url(f"mqtt://user:hunter2@{rest}").host
     except TelefillError as error:
         assert "hunter2" not in str(error)
+
+
+@pytest.mark.parametrize(
+    ("rates_hz", "guessed_hz"), [([200, 10, 1], 50), ([200, 200, 1], 200), ([20, 1, 1], 20)]
+)
+def test_one_very_fast_sensor_does_not_set_the_rate(rates_hz, guessed_hz):
+    tables = [
+        as_table(np.arange(9) / rate_hz, {str(place): np.ones(9)}) for place, rate_hz in enumerate(rates_hz)
+    ]
+    assert guess.rate_hz(tables) == guessed_hz

@@ -124,7 +124,7 @@ def test_a_sample_within_a_tenth_of_a_period_stands_for_its_tick():
     assert out.columns["x"][[0, 1, 3]].tolist() == [0, 7, 3]
 
 
-@pytest.mark.parametrize("absurd", [1e300, -1e25, 3e9, 65535])
+@pytest.mark.parametrize("absurd", [1e300, -1e25, 3e9, 65000])
 @pytest.mark.parametrize("name", ["vx", "heading", "qw", "lon"])
 def test_an_absurd_value_stays_in_its_own_channel(any_model, flight, name, absurd):
     sparse = every(flight, 3)

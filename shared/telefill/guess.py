@@ -52,6 +52,7 @@ _SENSORS = {
     "velocity": {"speed", "course", "cog", "v", "vel", "groundspeed"},
     "imu": {"accel", "acc", "gyro"},
 }
+AMPLE_RATE_HZ = 50.0  # an IMU logged faster must not set the pace for every channel
 _ROUND_RATES = np.array([1, 2, 2.5, 3, 4, 5, 10])
 # Case is kept in symbols, where it tells mW from MW.
 _UNIT_SYMBOLS = {
@@ -161,8 +162,9 @@ def channel_intervals_s(tables: Sequence[Table]) -> dict[str, float]:
 
 
 def rate_hz(tables: Sequence[Table]) -> float:
-    """A round rate near that of the fastest channel."""
-    fastest_hz = 1 / min(channel_intervals_s(tables).values(), default=1.0)
+    """A round rate near that of the fastest channel, unless that is far beyond most others."""
+    rates_hz = 1 / np.array([*channel_intervals_s(tables).values()] or [1.0])
+    fastest_hz = min(rates_hz.max(), max(np.quantile(rates_hz, 0.5, method="higher"), AMPLE_RATE_HZ))
     choices = _ROUND_RATES * 10.0 ** math.floor(math.log10(fastest_hz))
     nearest = choices[np.abs(np.log(choices / fastest_hz)).argmin()]
     return float(f"{np.clip(nearest, MIN_RATE_HZ, MAX_RATE_HZ):.3g}")

@@ -58,7 +58,7 @@ def as_toml(config: Config, *, listened: bool) -> str:
         f"# Drafted by `telefill init` from {'a few seconds of messages' if listened else 'logs'}.",
         f"version = {CONFIG_VERSION}",
         "",
-        "# Of the dense output. This is the fastest sensor's own rate: raise it to fill between samples.",
+        "# Of the dense output. This is about the sensors' own rate: raise it to fill between samples.",
         f"rate_hz = {config.rate_hz:g}",
         "# A sampler sends each channel at least this often, and the dense stream waits twice as long.",
         f"max_silence_s = {config.max_silence_s:g}",
