@@ -14,6 +14,7 @@ from telefill.arrays import Bools, Ints
 from telefill.channels import Channel, Schema
 from telefill.config import ConfigSource, as_config
 from telefill.errors import TelefillError
+from telefill.kinds import LARGEST_VALUE
 from telefill.sampling import marks
 from telefill.sampling.parcel import SEQUENCE_SIZE, Header, Kept, sequence_of, silence_us
 from telefill.sampling.selection import Selection
@@ -110,7 +111,12 @@ def _select(
         disputes = len(disputed)
         for row, values in zip(range(start, end), cells, strict=False):
             for column in present[row].nonzero()[0].tolist():
-                if readings.setdefault(column, values[column]) != values[column]:
+                if column not in readings:
+                    readings[column] = values[column]
+                elif (
+                    readings[column] != values[column]
+                    or abs(segments.values[rows[row], column]) >= LARGEST_VALUE
+                ):
                     disputed.append((row, column))
         selection.add(int(time_us[start]), list(readings), list(readings.values()))
         if len(disputed) > disputes:
