@@ -103,3 +103,7 @@ def test_a_sample_after_a_pause_is_used_though_none_follows():
         stream.push("v", {"timestamp": time_s, "x": time_s}, 0)
     rows = [row.fields for now_s in (1, 3) for row in stream.pull(now_s) if row.stream == "live"]
     assert rows[30] == {"timestamp": 3, "x": 3, "x_filled": 0, "x_std": 0}
+
+
+def test_an_unset_first_stamp_is_not_joined_to_the_rest(dense):
+    assert dense([0, 90.1, 90.2, 90.3], [7, 1, 2, 3]) == ([0, 90.1, 90.2, 90.3], [7, 1, 2, 3])

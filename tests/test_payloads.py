@@ -333,3 +333,83 @@ def test_sample_reads_another_topic_and_shape(broker, listener, tmp_path):
             lambda: listener.heard["drone/boat/dense"][:20] * (len(listener.heard["drone/boat/dense"]) >= 20)
         )
     assert [row["alt"] for row in rows] == pytest.approx(np.arange(20) / 10, abs=0.5)
+
+
+def test_a_topic_on_another_clock_joins_the_first_but_a_reboot_reaches_all():
+    reader, found = decoder(), []
+    for tick in range(100):
+        now_s, boot_s = tick / 10, 500 + tick / 10 if tick < 50 else tick / 10 - 4
+        for sensor, stamp in [("imu", boot_s), ("gps", NOW_S + now_s), ("baro", boot_s)][
+            :: 1 if tick < 50 else -1
+        ]:
+            found.append(
+                (
+                    sensor,
+                    tick,
+                    read(reader, {"timestamp": stamp, sensor: 1}, f"drone/v/sensors/{sensor}", now_s)[0][
+                        "timestamp"
+                    ]
+                    - boot_s,
+                )
+            )
+    assert all(abs(off_s) < 1e-6 for sensor, tick, off_s in found if sensor != "gps" or tick not in (50, 51))
+
+
+def test_boot_milliseconds_are_told_in_batches_and_with_a_point():
+    reader, messages = decoder(), []
+    for second in range(3):
+        messages += [each.message for each in reader.timing.pull(second - 0.1)]
+        rows = [{"ts": 90_000 + 1000 * second + 20 * row, "alt": 1} for row in range(50)]
+        messages += read(reader, rows, now_s=second)
+    assert [each["timestamp"] for each in messages] == pytest.approx(90 + np.arange(150) / 50)
+    assert times(90_000.5 + 100.0 * np.arange(9))[1:] == pytest.approx(90.0005 + np.arange(1, 9) / 10)
+    assert times(90.0 + 10.0 * np.arange(9), step_s=0.05) == list(90 + 10 * np.arange(9))
+
+
+def test_a_clock_that_is_set_may_change_its_unit():
+    assert times([12_000, 12_100, 12_200, 12_300, NOW_S]) == [12, 12.1, 12.2, 12.3, NOW_S]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (("accel", {"x": 1}), ("gyro", {"x": 2})),
+        (("all", {"A": [{"ts": 1.0, "x": 1}]}), ("all", {"B": [{"ts": 1.0, "x": 2}]})),
+        (("all", b"cpu,cpu=a x=1"), ("all", b"cpu,cpu=b x=2")),
+        (("all", b"nav,host=a x=1"), ("all", b"nav,host=b x=2")),
+    ],
+)
+def test_two_sensors_are_never_blended(first, second):
+    reader = decoder()
+    (one,), (other,) = (
+        read(reader, payload, f"drone/v/sensors/{level}") for level, payload in (first, second)
+    )
+    assert (one["x"], "x" in other, 2 in other.values()) == (1, False, True)
+
+
+def test_a_mapped_channel_is_read_from_one_series():
+    reader = decoder(
+        inputs=[{"topic": "t", "vehicle": "v", "channels": {"alt": {}, "v": {"path": "raw.vel"}}}]
+    )
+    found = read(reader, b"global,host=a alt=500\nraw,host=a alt=520,vel=3", "t")
+    assert [(each.get("alt"), each.get("v")) for each in found] == [(500, None), (None, 3)]
+
+
+def test_columns_and_values_beside_rows_are_read():
+    assert read(decoder(), {"ts": [1.0, 2.0], "alt": [5, 6], "volts": 16}) == [
+        {"timestamp": 1, "alt": 5},
+        {"timestamp": 2, "alt": 6},
+        {"timestamp": 2, "volts": 16},
+    ]
+
+
+@pytest.mark.parametrize("speed", [1, 40, 1000, 1e5])
+def test_a_replay_keeps_its_stamps_through_holes_and_late_sensors(speed):
+    reader = decoder()
+    for time_s in np.r_[0:100:0.5, 230:700:0.5].tolist():
+        for sensor, reports in (("gps", not 300 < time_s < 600), ("imu", True), ("sonar", time_s > 450)):
+            if reports:
+                (message,) = read(
+                    reader, {"timestamp": time_s, sensor: 1}, f"drone/v/sensors/{sensor}", time_s / speed
+                )
+                assert message["timestamp"] == time_s

@@ -21,6 +21,7 @@ from telefill_edge.reception import Reception
 # Rows cost far less in batches, so a fleet waits a little for more of them to fall due.
 BATCH_WAIT_PER_VEHICLE_S, LONGEST_BATCH_WAIT_S = 0.0005, 0.04
 LAGS_KEPT = 2000
+FEWEST_DISCARDS = 15
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class Runtime(Daemon):
         self._checksum = stream.model.bundle.checksum if stream.model else None
         self._lags_s: deque[float] = deque(maxlen=LAGS_KEPT)
         self._next_batch_s = -math.inf
+        self._explained_discards = False
         self._model_error: str | None = None
 
     def step(self, longest_wait_s: float) -> None:
@@ -65,6 +67,7 @@ class Runtime(Daemon):
         if stream.health.error not in (None, self._model_error):
             log.warning("the model failed (%s); interpolating instead", stream.health.error)
         self._model_error = stream.health.error
+        self._explain_discards()
         lags_ms = np.sort(self._lags_s or [0.0]) * 1e3
         return {
             "model": self._checksum,
@@ -86,6 +89,17 @@ class Runtime(Daemon):
                 "reconnects": max(self.link.connections - 1, 0),
             },
         }
+
+    def _explain_discards(self) -> None:
+        counters = self._stream.counters
+        discarded = counters.repeated + counters.stray_stamps
+        if not self._explained_discards and discarded > max(FEWEST_DISCARDS, counters.messages / 4):
+            self._explained_discards = True
+            log.warning(
+                "%d of %d messages repeat a time or fit no clock, and are dropped; stamp each row finely, "
+                'or set `time` (a path, or "arrival") under [[inputs]]',
+                *(discarded, counters.messages),
+            )
 
     def _counters(self) -> dict[str, int]:
         return self._reception.counted_with(dataclasses.asdict(self._stream.counters))

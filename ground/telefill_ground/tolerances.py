@@ -21,11 +21,13 @@ def suggest(schema: Schema, track: Track) -> dict[str, float]:
     """Four to ten times each channel's noise: the more, the livelier the channel. A still one gets none."""
     start = max(len(track.time_us) - MAX_ROWS, 0) // 2
     track = Track(track.time_us[start : start + MAX_ROWS], track.values[start : start + MAX_ROWS])
-    suggested = {}
+    suggested, counts = {}, dict(zip(schema.names, (~np.isnan(track.values)).sum(0), strict=True))
     for name, near, far in zip(
         schema.names, _misses(schema, track, 2), _misses(schema, track, STRIDE), strict=True
     ):
         if len(near):
+            # The few moves of a channel that mostly stands still are not its noise.
+            near = near * min(4 * len(near) / counts[name], 1) ** 0.5
             noise, movement = np.median(near) / MEDIAN_MISS, np.quantile(far, SHARE_WITHIN) if len(far) else 0
             suggested[name] = shortened(float(np.clip(movement, FEWEST_NOISES * noise, MOST_NOISES * noise)))
     return suggested

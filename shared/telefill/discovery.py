@@ -1,7 +1,7 @@
 """Learning channels and a rate from live messages, where no config or model gives them."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import msgspec
@@ -97,9 +97,12 @@ class ChannelFinder:
             values.append(value)
         return columns, values
 
-    def require_one_of(self, keys: Iterable[str]) -> None:
+    def require_one_of(self, fields: Mapping[str, Any]) -> None:
         names = self.schema.names
-        if self.schema.index.keys().isdisjoint(keys):
+        unknown_so_far = self._grows and any(
+            isinstance(each, int | float) and each in USUAL_MARKERS for each in fields.values()
+        )
+        if self.schema.index.keys().isdisjoint(fields) and not unknown_so_far:
             listed = f" ({', '.join(names[:4])}{', ...' * (len(names) > 4)})"
             raise TelefillError(
                 f"none of its keys is a channel{listed if names else ': none holds a number or text'}"
@@ -119,6 +122,10 @@ class ChannelFinder:
         if (name in self._unheard and was.kind != "quaternion") or (counts and float(value) % 1):
             now = guess.complete({name: stated}, as_table([0], {name: [value]}).columns).channels[name]
         self._unheard.discard(name)
+        if now.kind == "latitude" and numeric and abs(float(value)) > 90:
+            log.warning(
+                "%s is %g, which is no latitude in degrees; set its scale under [[inputs]]", name, value
+            )
         in_radians = (now.kind, now.unit, stated.unit) == ("angle", "rad", None)
         if in_radians and numeric and abs(float(value)) > guess.LARGEST_RADIANS:
             now, in_radians = msgspec.structs.replace(now, unit="deg"), False

@@ -51,5 +51,5 @@ def _from_parcel(
             samples.append(Sample(time_us, columns, values, row_marks))
     # A message of unwanted channels is still one of its sender's sequence, so only a frame is refused.
     if not samples and parcel.rounded:
-        channels.require_one_of(name for fields in rows.values() for name in fields)
+        channels.require_one_of({name: None for fields in rows.values() for name in fields})
     return Delivery(parcel.header, samples)

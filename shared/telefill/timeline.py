@@ -64,6 +64,10 @@ class Timeline(Generic[Payload]):
             self.held.append(arrival)
             return self._step() if self._step_confirmed() else (False, [])
 
+        if self.leap and self._only_first_was_wrong(arrival):
+            self.held, self.leap = [*self.leap, arrival], []
+            return self._step()
+
         late = self.release() if self.held else self._judge_leap(arrival) if self.leap else []
         if self._fits(arrival):
             if not self.leap and self._leaps(arrival.time_us - max(self._newest_us, expected_us)):
@@ -99,8 +103,15 @@ class Timeline(Generic[Payload]):
         return True, self._accept(moved)
 
     def _leaps(self, ahead_us: float) -> bool:
-        intervals = self._intervals
-        return ahead_us > SHORTEST_LEAP_US and bool(intervals) and ahead_us > LEAP_INTERVALS * intervals[-1]
+        if not self._intervals:
+            return ahead_us > 2 * self.max_gap_us
+        return ahead_us > SHORTEST_LEAP_US and ahead_us > LEAP_INTERVALS * self._intervals[-1]
+
+    def _only_first_was_wrong(self, arrival: Arrival[Payload]) -> bool:
+        """A long first interval is a slow sender's only if the second is long too."""
+        assert self._newest_us is not None
+        second_us = self.leap[0].time_us
+        return not self._intervals and 0 < 6 * (arrival.time_us - second_us) < second_us - self._newest_us
 
     def _judge_leap(self, arrival: Arrival[Payload]) -> list[Arrival[Payload]]:
         if arrival.time_us >= self.leap[0].time_us or not self._fits(arrival):

@@ -74,19 +74,29 @@ def _listen(broker: Broker, config: Config, filters: list[str], seconds: float) 
 
 def _inputs(topics: list[str], config: Config) -> tuple[Input, ...]:
     inputs: list[Input] = []
-    for topic in dict.fromkeys(topics):
+    topics = list(dict.fromkeys(topics))
+    siblings = Counter(pattern for topic in topics for pattern in _with_one_level_open(topic))
+    for topic in topics:
         read = [config.topics.sensors, config.topics.raw, *(each.template for each in inputs)]
         if len(inputs) < MAX_INPUTS and not any(covers(as_filter(template), topic) for template in read):
-            inputs += _input_for(topic, config)
+            inputs += _input_for(topic, config, siblings)
     return tuple(inputs)
 
 
-def _input_for(topic: str, config: Config) -> list[Input]:
-    """The first level with a digit is taken for the vehicle, or else the first level."""
+def _with_one_level_open(topic: str) -> list[str]:
+    levels = topic.split("/", 8)
+    return ["/".join([*levels[:place], "+", *levels[place + 1 :]]) for place in range(1, len(levels) - 1)]
+
+
+def _input_for(topic: str, config: Config, siblings: Counter[str]) -> list[Input]:
+    """The vehicle is the first level with a digit, else one in which alike topics differ, else the first."""
     if topic.startswith("thing/product/"):
         return [Input(preset="dji-osd")] if covers(as_filter(DJI_OSD_TOPIC), topic) else []
     levels = topic.split("/")
     numbered = [place for place, level in enumerate(levels[:-1]) if place and any(map(str.isdigit, level))]
+    numbered = numbered or [
+        place for place, each in enumerate(_with_one_level_open(topic), 1) if siblings[each] > 1
+    ]
     place = (
         1
         if levels[0] == config.topics.sensors.split("/")[0] and len(levels) > 2

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from telefill.arrays import LARGEST_TIME_S, US_PER_S, Floats, microseconds
+from telefill.arrays import EARLIEST_EPOCH_S, LARGEST_TIME_S, US_PER_S, Floats, microseconds
 from telefill.errors import TelefillError
 from telefill.wraps import WRAPS, wrap_between
 from telefill_ground.logs import names
@@ -27,12 +27,11 @@ UNIT_S = {
     "h": Fraction(3600),
 }
 TIME_UNITS = (*UNIT_S, "days")
-EARLIEST_EPOCH_S = 6e8  # 1989: smaller numbers count from power-on or take-off
 SPREADSHEET_DAYS = (30_000, 70_000)  # 1982 to 2091
 SPREADSHEET_DAY_OF_1970 = 25_569
 # Rows closer together or further apart than this cast doubt on seconds as the unit.
 SHORTEST_STEP_S = 5e-4
-LONGEST_STEP_S = 10
+NOTED_STEP_S, LONGEST_STEP_S = 4, 10
 ROWS_THAT_SHOW_A_STEP = 20
 
 
@@ -184,8 +183,8 @@ def _guessed_unit(cells: Cells, values: Floats, step: float, notes: list[str]) -
     like_days = SPREADSHEET_DAYS[0] < middle < SPREADSHEET_DAYS[1] and step < SHORTEST_STEP_S
     if like_days or ("date" in names.words(cells.name.replace("time", " ")) and middle < EARLIEST_EPOCH_S):
         raise cells.error(cells.present(), "may be a spreadsheet's day number; if so, set --time-unit days")
-    if step >= LONGEST_STEP_S:
-        if enough:
+    if step >= NOTED_STEP_S:
+        if enough and step >= LONGEST_STEP_S:
             raise TelefillError(
                 f"{name} steps by {step:g} and names no unit; set --time-unit to s, ms, us or ns"
             )

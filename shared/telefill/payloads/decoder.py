@@ -1,5 +1,6 @@
 """From a topic and its payload to vehicles' flat messages. It has no sockets, and is handed the time."""
 
+import logging
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -15,6 +16,9 @@ from telefill.sampling.marks import MARKS_KEY
 from telefill.topics import VEHICLE, as_filter, as_level, check_name, covers
 
 MAX_TOPIC_LENGTH, REMEMBERED_TOPICS = 1024, 8192
+MOST_KEYS_SAID = 16
+
+log = logging.getLogger(__name__)
 
 
 class _Route(NamedTuple):
@@ -22,6 +26,7 @@ class _Route(NamedTuple):
     mapping: dict[str, Source]
     vehicle: str | None  # unless the payload names it
     topic_path: str
+    topic: str
 
 
 class Decoder:
@@ -41,6 +46,7 @@ class Decoder:
         self._naming = naming.Naming(self._described)
         self._text_channels = {name for name, each in config.channels.items() if each.kind == "discrete"}
         self._matched: set[str] = set()
+        self._keys_said: set[str] = set()
         self._routes = lru_cache(REMEMBERED_TOPICS)(self._find_routes)
 
     @property
@@ -78,7 +84,7 @@ class Decoder:
                 wild = [
                     level for place, level in enumerate(levels) if template[: place + 1][-1] in ("+", "#")
                 ]
-                routes.append(_Route(source, mapping, vehicle, ".".join(wild or levels[-1:])))
+                routes.append(_Route(source, mapping, vehicle, ".".join(wild or levels[-1:]), topic))
         if not routes:
             raise TelefillError("no input reads this topic")
         return [route for route in routes if route.mapping] or routes[:1]
@@ -87,10 +93,13 @@ class Decoder:
         source, vehicle = route.source, route.vehicle or _vehicle_in(record, str(route.source.vehicle_path))
         if MARKS_KEY in record.fields:
             return [Decoded(vehicle, record.fields, now_s)]
-        stamp = self._stamp(record.fields, source)
+        key = self._time_key(record.fields, source)
+        stamp = _stamp(record.fields[key], key, route) if key else None
         if not route.mapping:
-            fields = self._named(vehicle, record, (stamp and stamp.key, source.vehicle_path))
-        elif fields := naming.mapped(record, route.mapping):
+            fields = self._named(
+                vehicle, naming.with_axes_under(route.topic_path, record), (key, source.vehicle_path)
+            )
+        elif fields := self._naming.mapped(vehicle, record, route.mapping):
             self._matched.add(source.template)
         elif source.template in self._matched:
             return []  # keys may differ from one message to the next
@@ -112,22 +121,29 @@ class Decoder:
             )
         return fields
 
-    def _stamp(self, fields: dict[str, Any], source: Input) -> Stamp | None:
-        key = source.time
-        if key is None and fields.get(key := TIME_KEY) is None:
+    def _time_key(self, fields: dict[str, Any], source: Input) -> str | None:
+        if source.time is None:
+            if fields.get(TIME_KEY) is not None:
+                return TIME_KEY
             key = stamps.time_key(
                 path for path in fields.keys() - self._described if fields[path] is not None
             )
-        if key is None or key == ARRIVAL:
-            return None
-        if key not in fields:
-            raise naming.nothing_matched(fields, [key])
-        try:
-            value, unit = stamps.as_count(fields[key])
-        except TelefillError as error:
-            raise TelefillError(f"its time {key[:60]!r}: {error}") from None
-        unit = unit or source.time_unit or stamps.named_unit(key)
-        return Stamp(key, value, stamps.PER_S[unit] if unit else None)
+            if key and key not in self._keys_said and len(self._keys_said) < MOST_KEYS_SAID:
+                self._keys_said.add(key)
+                log.info("taking the time from %r; `time` under [[inputs]] changes that", key[:200])
+            return key
+        if source.time not in (ARRIVAL, *fields):
+            raise naming.nothing_matched(fields, [source.time])
+        return None if source.time == ARRIVAL else source.time
+
+
+def _stamp(field: object, key: str, route: _Route) -> Stamp:
+    try:
+        value, unit = stamps.as_count(field)
+    except TelefillError as error:
+        raise TelefillError(f'its time {key[:60]!r}: {error}; time = "arrival" does without') from None
+    unit = unit or route.source.time_unit or stamps.named_unit(key)
+    return Stamp(f"{route.topic} {key}", value, stamps.PER_S[unit] if unit else None)
 
 
 def _vehicle_in(record: shapes.Record, path: str) -> str:

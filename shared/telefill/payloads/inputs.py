@@ -50,7 +50,7 @@ class Input(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         ):
             raise TelefillError(
                 f"{where} must name its vehicle in one way: {VEHICLE} as a whole level of the topic, "
-                "a fixed `vehicle`, or a `vehicle_path` in the payload"
+                "a fixed `vehicle` (--vehicle), or a `vehicle_path` in the payload"
             )
         if self.vehicle:
             check_name("vehicle", self.vehicle)

@@ -1,5 +1,6 @@
 """Which of a record's paths are which channels."""
 
+import difflib
 import logging
 import re
 from collections.abc import Collection, Mapping
@@ -8,35 +9,28 @@ from typing import Any
 
 from telefill import wire
 from telefill.channels import TIME_KEY
-from telefill.errors import TelefillError, suggestion
+from telefill.errors import TelefillError
 from telefill.kinds import LARGEST_VALUE
 from telefill.payloads.inputs import Source
 from telefill.payloads.shapes import TAGS, Record
 from telefill.payloads.stamps import is_surely_time
 
 MAX_PATH_LENGTH, MAX_PLANNED_PATHS, MOST_CLASHES_SAID = 300, 50_000, 32
+_AXES = set("wxyz")
 # Envelopes that say nothing of what they hold.
 _ENVELOPES = re.compile(r"(?:(?:data|values|fields|payload|message|msg|host)\.)+")
 
 log = logging.getLogger(__name__)
 
 
-def mapped(record: Record, sources: Mapping[str, Source]) -> dict[str, Any]:
-    """A path may leave out envelopes, and in line protocol the series."""
-    fields, found = record.fields, {}
-    short = {_without_envelope(path, record): value for path, value in fields.items()}
-    for name, source in sources.items():
-        path = source.path or name
-        if path not in fields and path not in short:
-            continue
-        value = fields[path] if path in fields else short[path]
-        number = wire.as_number(value, otherwise=None) if isinstance(value, str) else value
-        if value in source.missing or number in source.missing:
-            value = None
-        elif (source.scale, source.offset) != (1, 0) and isinstance(number, int | float):
-            value = _scaled(number, source)
-        found[name] = value
-    return found
+def with_axes_under(topic_path: str, record: Record) -> Record:
+    """A bare `x` says nothing of its sensor, so its topic must."""
+    if record.series or _AXES.isdisjoint(record.fields):
+        return record
+    fields = {
+        f"{topic_path}.{path}" if path in _AXES else path: value for path, value in record.fields.items()
+    }
+    return Record(fields, topic_path)
 
 
 class Naming:
@@ -46,7 +40,8 @@ class Naming:
         self._known = {name.casefold(): name for name in known} | {name: name for name in known}
         self._path_of: dict[tuple[str, str], str] = {}  # by vehicle and channel
         self._plans: dict[tuple[object, ...], list[tuple[str, str]]] = {}
-        self._planned_paths = self._clashes_said = 0
+        self._planned_paths = 0
+        self._clashes_said: set[str] = set()
 
     def named(self, vehicle: str, record: Record, taken: tuple[str | None, ...]) -> dict[str, Any]:
         """`taken` are the paths of its time and vehicle."""
@@ -62,6 +57,19 @@ class Naming:
             self._planned_paths += len(fields) + 1
         return {name: fields[path] for name, path in plan}
 
+    def mapped(self, vehicle: str, record: Record, sources: Mapping[str, Source]) -> dict[str, Any]:
+        """A source's path may leave out envelopes, and the series or all of it but the measurement."""
+        paths, found = {}, {}
+        for path in record.fields:
+            short = _without_envelope(path, record)
+            paths[short] = paths[f"{record.series.partition('.')[0]}.{short}"] = path
+        for name, source in sources.items():
+            wanted = source.path or name
+            full = wanted if wanted in record.fields else paths.get(wanted)
+            if full and (not record.series or self._claims(vehicle, name, full, must_warn=True)):
+                found[name] = _converted(record.fields[full], source)
+        return found
+
     def _plan(self, vehicle: str, record: Record, taken: tuple[str | None, ...]) -> list[tuple[str, str]]:
         paths_of: dict[str, list[str]] = {}
         for path in record.fields:
@@ -69,6 +77,11 @@ class Naming:
             no_reading = is_surely_time(path) or (record.series and path.startswith(TAGS))
             if path not in taken and (name in self._known or not no_reading):
                 paths_of.setdefault(name, []).append(path)
+        for name in self._known.keys() & paths_of.keys():
+            if len(paths := paths_of[name]) > 1 and name not in paths:
+                self._warn(
+                    f"{paths[0][:100]!r} and {paths[1][:100]!r} both end in {name}, so neither is read"
+                )
         # Two paths never feed one channel, as their values would take turns.
         return [
             (name if path == name or (len(paths) == 1 and self._claims(vehicle, name, path)) else path, path)
@@ -87,12 +100,18 @@ class Naming:
         name = _without_envelope(".".join(parts), record)
         return path if name == TIME_KEY else name
 
-    def _claims(self, vehicle: str, name: str, path: str) -> bool:
+    def _claims(self, vehicle: str, name: str, path: str, *, must_warn: bool = False) -> bool:
+        if len(self._path_of) > MAX_PLANNED_PATHS:
+            self._path_of.clear()
         owner = self._path_of.setdefault((vehicle, name), path)
-        if owner != path and name in self._known and self._clashes_said < MOST_CLASHES_SAID:
-            self._clashes_said += 1
-            log.warning("%s: %s is read from %r, so not from %r", vehicle, name, owner, path)
+        if owner != path and (must_warn or name in self._known):
+            self._warn(f"{name} is read from {owner[:100]!r}, so not from {path[:100]!r}")
         return owner == path
+
+    def _warn(self, clash: str) -> None:
+        if clash not in self._clashes_said and len(self._clashes_said) < MOST_CLASHES_SAID:
+            self._clashes_said.add(clash)
+            log.warning("%s; choose a path under [[inputs]]", clash)
 
 
 def nothing_matched(seen: Collection[str], wanted: Collection[str]) -> TelefillError:
@@ -103,24 +122,24 @@ def nothing_matched(seen: Collection[str], wanted: Collection[str]) -> TelefillE
         return TelefillError("it holds no value")
     endings = [path.rpartition(".")[2] for path in seen]
     twice = next((name for name in wanted if endings.count(name) > 1), None)
-    hint = (
-        f"more than one ends in {twice!r}"
-        if twice
-        else f"for {next(iter(seen))[:60]!r}, {suggestion(endings[0][:60], wanted)}"
-    )
-    return TelefillError(
-        f"it holds {listed(seen)}, but none of {listed(wanted)}; {hint} Map paths under [[inputs]]"
-    )
+    near = [match for each in endings[:8] for match in difflib.get_close_matches(each[:60], wanted, 1, 0.5)]
+    hint = f"more than one ends in {twice!r}. " if twice else f"did you mean {near[0]!r}? " if near else ""
+    held = f"it holds {listed(seen)}, but none of {listed(wanted)}"
+    return TelefillError(f"{held}; {hint}Paths can be mapped under [[inputs]]")
 
 
 def _without_envelope(path: str, record: Record) -> str:
-    if record.series:
-        return path.removeprefix(record.series + ".")
+    path = path.removeprefix(record.series + ".") if record.series else path
     envelope = _ENVELOPES.match(path)
     return path[envelope.end() :] if envelope else path
 
 
-def _scaled(number: float, source: Source) -> float | None:
+def _converted(value: Any, source: Source) -> Any:
+    number = wire.as_number(value, otherwise=None) if isinstance(value, str) else value
+    if value in source.missing or number in source.missing:
+        return None
+    if (source.scale, source.offset) == (1, 0) or not isinstance(number, int | float):
+        return value
     if not abs(number) < LARGEST_VALUE:
         return None
     # In decimal, 16800 mV is exactly 16.8 V.

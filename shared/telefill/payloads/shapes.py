@@ -17,12 +17,14 @@ TAGS, LINE_TIME = "tags.", "time"
 _STARTS_MESSAGEPACK = {*range(0x80, 0xA0), 0xCA, 0xCB, *range(0xDC, 0xE0)}
 _SCALARS, _TEXT = {float, int, str, bool, type(None)}, {str}
 # Tags that tell one instance of a sensor from another.
-_INSTANCE_TAG = re.compile(r"(?:.*_)?(?:id|instance|index|name|sensor)")
+_INSTANCE_TAG = re.compile(
+    r"(?:.*_)?(?:id|instance|index|name|sensor|host|device|vehicle|drone|uav|source|port)"
+)
 
 
 class Record(NamedTuple):
     fields: dict[str, Any]
-    series: str = ""  # of line protocol, and the start of each of its fields' paths
+    series: str = ""  # a batch's key, or line protocol's series: the start of its fields' paths
     is_bare_text: bool = False
 
 
@@ -60,7 +62,8 @@ def _from_lines(text: str, source: Input) -> list[Record]:
             instance = [
                 value
                 for key, value in point.tags.items()
-                if _INSTANCE_TAG.fullmatch(key) and TAGS + key != source.vehicle_path
+                if (_INSTANCE_TAG.fullmatch(key) or key == point.measurement)
+                and TAGS + key != source.vehicle_path
             ]
             series = ".".join([point.measurement, *instance])
             fields: dict[str, Any] = {f"{series}.{key}": value for key, value in point.fields.items()}
@@ -81,47 +84,59 @@ def _from_tree(tree: Any, source: Input, topic_path: str) -> list[Record]:
         and _TEXT.issuperset(map(type, tree))
     ):
         return [Record(tree)]  # the usual message, which needs none of the work below
-    rows, shared = _rows(tree, source)
+    batches, beside = _batches(tree, source)
     found, count = [], 0
-    for row in rows:
-        if isinstance(row, list) and source.columns:
-            row = dict(zip(source.columns, row, strict=False))
-        elif isinstance(row, list):
-            raise TelefillError("its rows are arrays; name their cells with `columns` under [[inputs]]")
-        fields = dict(shared)
-        _flatten(row, "" if isinstance(row, dict) else topic_path, fields)
-        if (count := count + len(fields)) > MAX_VALUES:
-            raise TelefillError(f"over the limit of {MAX_VALUES} values")
-        if "value" in fields and all(
-            path == "value" or path == "unit" or time_key([path]) for path in fields
-        ):
-            fields[topic_path] = fields.pop("value")
-            fields.pop("unit", None)
-        found.append(Record(fields))
-    return found
+    shared = {path: beside[path] for path in beside.keys() & {source.vehicle_path}}
+    for series, rows in batches.items():
+        for row in rows:
+            if isinstance(row, list) and not source.columns:
+                raise TelefillError("its rows are arrays; name their cells with `columns` under [[inputs]]")
+            fields = dict(shared)
+            _flatten(
+                dict(zip(source.columns, row, strict=False)) if isinstance(row, list) else row, series, fields
+            )
+            if (count := count + len(fields)) > MAX_VALUES:
+                raise TelefillError(f"over the limit of {MAX_VALUES} values")
+            found.append(Record(fields, series))
+    if not batches and not isinstance(tree, dict):
+        _flatten(tree, topic_path, beside)
+    if "value" in beside and all(path in ("value", "unit") or time_key([path]) for path in beside):
+        beside[topic_path] = beside.pop("value")
+        beside.pop("unit", None)
+    return [*found, Record(beside)] if len(beside) > len(shared) or not batches else found
 
 
-def _rows(tree: Any, source: Input) -> tuple[list[Any], dict[str, Any]]:
-    """The rows of a batch, and what stands beside them that names their vehicle."""
-    rows = tree
+def _batches(tree: Any, source: Input) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+    """The arrays of rows by their series, and the values beside them."""
+    if isinstance(tree, list):
+        return ({"": tree} if all(isinstance(row, dict | list) for row in tree) else {}), {}
+    if not isinstance(tree, dict):
+        return {}, {}
+    batches: dict[str, list[Any]] = {}
     if source.rows:
-        for key in source.rows.split("."):
-            rows = rows.get(key) if isinstance(rows, dict) else None
-        if not isinstance(rows, list):
-            raise TelefillError(f"it has no array at {source.rows!r}, which the input names as its rows")
-    elif isinstance(tree, dict):
-        batches = [each for each in tree.values() if _is_batch(each)]
-        rows = batches[0] if len(batches) == 1 else tree
-    if not isinstance(rows, list) or not all(isinstance(row, dict | list) for row in rows):
-        return [tree], {}
+        *parents, last = source.rows.split(".")
+        parent: Any = tree
+        for level in parents:
+            parent = parent.get(level) if isinstance(parent, dict) else None
+        rows = parent.pop(last, None) if isinstance(parent, dict) else None
+        if not isinstance(rows, list) or not all(isinstance(row, dict | list) for row in rows):
+            raise TelefillError(f"it has no rows at {source.rows!r}, where the input expects them")
+        batches[""] = rows
+    elif (key := source.time or time_key(tree)) and isinstance(times := tree.get(key), list):
+        names = [name for name, cells in tree.items() if isinstance(cells, list) and len(cells) == len(times)]
+        batches[""] = [dict(zip(names, row, strict=True)) for row in zip(*map(tree.pop, names), strict=True)]
+    else:
+        for name in [name for name, value in tree.items() if _is_batch(value)]:
+            # A named stamp is a path within each row.
+            batches["" if source.time else str(name)] = tree.pop(name)
     beside: dict[str, Any] = {}
-    if source.vehicle_path and isinstance(tree, dict):
-        _flatten({key: value for key, value in tree.items() if value is not rows}, "", beside)
-    return rows, {path: value for path, value in beside.items() if path == source.vehicle_path}
+    _flatten(tree, "", beside)
+    return batches, beside
 
 
 def _is_batch(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict) and bool(time_key(value[0]))
+    are_rows = isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)
+    return are_rows and bool(time_key(value[0]))
 
 
 def _flatten(value: Any, path: str, into: dict[str, Any], depth: int = 0) -> None:

@@ -17,11 +17,13 @@ from telefill.errors import TelefillError
 from telefill.wraps import wrap_between
 
 PER_S = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-MAX_COUNTERS = 16
+MAX_COUNTERS = 64
 # No clock in ms or finer is seen this early, and few step by less than this.
 SMALLEST_FINE_COUNT, SMALLEST_FINE_STEP = 5, 50
 SHORTEST_PACE_S = 0.25
 ANOTHER_CLOCK_S = 60.0
+# A reboot reaches every topic within the first of these. After the second, another clock leads.
+DISAGREEMENT_S, LEADER_SILENT_S = 3.0, 10.0
 # Values that are published one to a topic arrive this close together, and share a stamp.
 TOGETHER_S = 0.005
 
@@ -97,22 +99,26 @@ def unit_by_pace(arrivals: Sequence[tuple[float, float]]) -> int:
     usual = statistics.median_low(forward)
     counted = sum(step for step, _ in steps if abs(step) <= 10 * usual)
     elapsed_s = sum(elapsed_s for step, elapsed_s in steps if abs(step) <= 10 * usual)
+    # Stamps with a point are most likely seconds, in a fast replay, unless they keep pace closely.
+    whole = isinstance(usual, int)
     for per_s in PER_S.values() if elapsed_s >= SHORTEST_PACE_S / 2 else ():
-        if 0.3 * elapsed_s <= counted / per_s <= 3 * elapsed_s:
+        if 1 / (slack := 3 if whole else 1.4) <= counted / per_s / elapsed_s <= slack:
             return per_s
     # A burst shows no pace, so only the size of its steps can tell.
-    if by_size > 1 or usual < SMALLEST_FINE_STEP:
+    if by_size > 1 or not whole or usual < SMALLEST_FINE_STEP:
         return by_size
     return next((per_s for per_s in PER_S.values() if usual / per_s < 5), PER_S["ns"])
 
 
 @dataclass(slots=True)
 class Counter:
-    """One way in which a vehicle stamps."""
+    """The stamps under one key of one topic."""
 
     per_s: int | None = None  # once its pace has shown it
     shift_s: float = 0.0  # onto the vehicle's first clock
-    _last: float = -math.inf
+    agreed_s: float = -math.inf  # when it last agreed with that
+    last: float = -math.inf
+    heard_s: float = -math.inf
     _wrap: int = 0
     _lone: Sequence[tuple[float, float]] = ()
 
@@ -126,15 +132,17 @@ class Counter:
         return per_s
 
     def unwrapped(self, count: float, per_s: int) -> float:
-        if count < self._last and not self._wrap and per_s > 1:
-            self._wrap = wrap_between(self._last, count, per_s / 2)
+        if -(2**31) <= count < 0 < self.last and per_s > 1:
+            count += 2**32  # a signed counter
+        if count < self.last and not self._wrap and per_s > 1:
+            self._wrap = wrap_between(self.last, count, per_s / 2)
         if self._wrap:
-            nearest = count + self._wrap * round((self._last - count) / self._wrap)
-            if abs(nearest - self._last) <= min(ANOTHER_CLOCK_S * per_s, self._wrap / 8):
+            nearest = count + self._wrap * round((self.last - count) / self._wrap)
+            if abs(nearest - self.last) <= min(ANOTHER_CLOCK_S * per_s, self._wrap / 8):
                 count = nearest
             else:
                 self._wrap = 0  # a reboot
-        self._last = count
+        self.last = count
         return count
 
 
@@ -143,6 +151,7 @@ class Timekeeper:
     offset_s: float  # from the local clock to the vehicle's; until it stamps, to Unix time
     counters: dict[str, Counter] = field(default_factory=dict)
     _leader: str | None = None
+    _leader_is_sure: bool = False
     _led_s: float = -math.inf
     _doubted_offset_s: float = math.nan
     _unstamped_s: float = -math.inf
@@ -153,24 +162,30 @@ class Timekeeper:
             del self.counters[next(iter(self.counters))]
         return self.counters.get(key) or self.counters.setdefault(key, Counter())
 
+    @property
+    def has_clock(self) -> bool:
+        return self._leader is not None
+
     def stamped_s(self, key: str, count: float, per_s: int, now_s: float) -> float:
         counter = self.counter(key)
-        time_s = counter.unwrapped(count, per_s) / per_s
-        if key != self._leader and now_s - self._led_s <= ANOTHER_CLOCK_S:
-            if abs(time_s + counter.shift_s - now_s - self.offset_s) > ANOTHER_CLOCK_S:
-                apart_s = now_s + self.offset_s - time_s
-                counter.shift_s = apart_s if abs(apart_s) > ANOTHER_CLOCK_S else 0.0
-            return time_s + counter.shift_s
-        # One absurd stamp must not carry the unstamped messages along with it.
-        offset_s = time_s - now_s
-        if (
-            key != self._leader
-            or abs(offset_s - self.offset_s) < 1
-            or abs(offset_s - self._doubted_offset_s) < 1
-        ):
-            self.offset_s = offset_s
-        self._leader, self._led_s, self._doubted_offset_s = key, now_s, offset_s
-        return time_s
+        own_s, counter.heard_s = counter.unwrapped(count, per_s) / per_s, now_s
+        offset_s = own_s + counter.shift_s - now_s
+        agrees = abs(offset_s - self.offset_s) <= ANOTHER_CLOCK_S
+        if key == self._leader or now_s - self._led_s > LEADER_SILENT_S:
+            # One absurd stamp must not carry the other messages along with it.
+            confirmed = abs(offset_s - self._doubted_offset_s) <= ANOTHER_CLOCK_S
+            self._leader_is_sure = agrees or confirmed or key != self._leader
+            if self._leader_is_sure:
+                self.offset_s = offset_s
+            self._leader, self._led_s, self._doubted_offset_s = key, now_s, offset_s
+        elif agrees:
+            self.offset_s = self.offset_s if counter.shift_s else offset_s  # a fast replay moves it
+        elif counter.shift_s or (self._led_s - counter.agreed_s > DISAGREEMENT_S and self._leader_is_sure):
+            apart_s = now_s + self.offset_s - own_s
+            counter.shift_s = apart_s if abs(apart_s) > ANOTHER_CLOCK_S else 0.0
+        if agrees or key == self._leader:
+            counter.agreed_s = now_s
+        return own_s + counter.shift_s
 
     def unstamped_s(self, paths: Iterable[str], now_s: float) -> float:
         time_s = now_s + self.offset_s
