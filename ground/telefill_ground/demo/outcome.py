@@ -9,7 +9,7 @@ import numpy as np
 from telefill import plain
 from telefill.arrays import Floats, microseconds
 from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, TIME_KEY, Schema
-from telefill.samples import Queries, Samples
+from telefill.samples import LAST, NEXT, Queries, Samples
 from telefill.segments import split
 from telefill.table import Table
 from telefill_ground.terminal import aligned
@@ -72,5 +72,10 @@ def compare(truth: Table, sent: Table, rows: Sequence[dict[str, Any]], schema: S
         for table in (truth, sent)
     )
     real, linear = (each.restore(schema, plain.estimates(each)[plain.LINEAR]) for each in (full, near))
-    error = np.where((marks == 1) & near.bridged & full.bridged, schema.error(filled, real), np.nan)
+    scored = (marks == 1) & near.bridged & full.bridged
+    if sent is not truth:
+        # Between a slow sensor's readings the truth is itself a line, so only skipped readings count.
+        to_reading_s, to_sent_s = (np.abs(each.offset_s[LAST : NEXT + 1]).min(0) for each in (full, near))
+        scored &= (to_reading_s < to_sent_s) & (to_reading_s <= np.median(np.diff(time_s)) / 2)
+    error = np.where(scored, schema.error(filled, real), np.nan)
     return Outcome(schema, time_s, filled, std, error, schema.error(linear, real))

@@ -22,7 +22,7 @@ from telefill_ground.demo.outcome import compare, error_table
 from telefill_ground.demo.plot import save_plot
 from telefill_ground.training.pipeline import Options, train
 
-FEWEST_STREAMED_ROWS, MOST_STREAMED_ROWS = 30, 900
+FEWEST_STREAMED_ROWS, MOST_STREAMED_STEPS = 30, 900
 STREAMED_SHARE_OF_A_LONE_LOG = 0.25
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,9 @@ def run_demo(
     manifest = train(tables, files.model, config, options, started_s=started_s).manifest
     schema = Schema(manifest.channels)
 
-    truth = _streamed_part(unseen.spelled_as(schema.names), schema, config.gap_limit_s(manifest.rate_hz))
+    truth = _streamed_part(
+        unseen.spelled_as(schema.names), schema, config.gap_limit_s(manifest.rate_hz), manifest.step_s
+    )
     if len(truth.time_s) < FEWEST_STREAMED_ROWS or not truth.columns:
         raise TelefillError(
             f"{name} has no stretch of the other logs' channels to stream; put another log last"
@@ -77,7 +79,7 @@ def run_demo(
 def _settings(config: Config, manifest: Manifest, truth: Table) -> dict[str, Any]:
     """A config for the processes, with suggested tolerances if the user's has none."""
     channels = guess.merge_channels(manifest.channels, config.channels)
-    max_silence_s = config.max_silence_s
+    max_silence_s, rate_hz = config.max_silence_s, min(manifest.rate_hz, guess.rate_hz([truth]))
     if all(channel.tolerance is None for channel in channels.values()):
         schema = Schema(channels)
         suggested = tolerances.suggest(schema, split(truth, schema, float(np.ptp(truth.time_s))).tracks[0])
@@ -85,19 +87,30 @@ def _settings(config: Config, manifest: Manifest, truth: Table) -> dict[str, Any
             name: msgspec.structs.replace(each, tolerance=suggested.get(name, 0.0))
             for name, each in channels.items()
         }
-        max_silence_s = tolerances.max_silence_s(config, manifest.rate_hz)
-    return {"rate_hz": manifest.rate_hz, "max_silence_s": max_silence_s, "channels": channels}
+        max_silence_s = tolerances.max_silence_s(config, rate_hz)
+    return {"rate_hz": rate_hz, "max_silence_s": max_silence_s, "channels": channels}
 
 
 def _count(table: Table) -> int:
     return sum(int(has_value(column).sum()) for column in table.columns.values())
 
 
-def _streamed_part(table: Table, schema: Schema, max_gap_s: float) -> Table:
+def _streamed_part(table: Table, schema: Schema, max_gap_s: float, step_s: float) -> Table:
     """The middle of the longest segment, in order of time, with the model's channels only."""
     table = Table(table.time_s, {name: table.columns[name] for name in schema.names if name in table.columns})
     track_of_row = split(table, schema, max_gap_s).track_of_row
     (rows,) = (track_of_row == np.bincount(track_of_row).argmax()).nonzero()
-    rows = rows[np.argsort(table.time_s[rows], kind="stable")]
-    start = max(len(rows) - MOST_STREAMED_ROWS, 0) // 2
-    return table.take(rows[start : start + MOST_STREAMED_ROWS])
+    table = table.take(rows[np.argsort(table.time_s[rows], kind="stable")])
+    steps = np.rint((table.time_s - table.time_s[0]) / step_s)
+    start = max(steps[-1] - MOST_STREAMED_STEPS, 0) // 2
+    inside = (steps >= start) & (steps < start + MOST_STREAMED_STEPS)
+    columns = {}
+    for name, column in table.columns.items():
+        (rows,) = (inside & has_value(column)).nonzero()
+        # The embedded broker could not keep up with an IMU at its own rate.
+        if len(rows) > 2 * len(np.unique(steps[rows])):
+            rows = rows[np.unique(steps[rows], return_index=True)[1]]
+        kept = np.isin(np.arange(len(column)), rows)
+        columns[name] = np.where(kept, column, np.array(None if column.dtype == object else np.nan))
+    used = np.any([np.zeros_like(inside), *map(has_value, columns.values())], axis=0)
+    return Table(table.time_s, columns).take(used.nonzero()[0])
