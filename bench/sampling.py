@@ -18,7 +18,7 @@ from telefill.filler import Filler
 from telefill.graph import BAND_STDS
 from telefill.samples import Queries, Samples
 from telefill.sampling import frame
-from telefill.sampling.budget import OVERHEAD_BYTES
+from telefill.sampling.budget import wire_bytes
 from telefill.sampling.parcel import Header, Kept, bound_of
 
 SHARE_OF_VALUES, US_PER_ROW = 0.2, 50
@@ -35,10 +35,6 @@ def as_messages(flight):
 
 def stacked(columns, schema, end=""):
     return np.stack([columns[name + end] for name in schema.names], 1)
-
-
-def wire_bytes(payloads):
-    return sum(len(payload) + OVERHEAD_BYTES for payload in payloads)
 
 
 def json_bytes(flight, kept, schema):

@@ -10,12 +10,11 @@ from telefill.config import Config
 from telefill.errors import TelefillError
 from telefill.payloads.timing import Decoded
 from telefill.sampling.sampler import Sampler, SamplerCounters
-from telefill.topics import VEHICLE, can_match
+from telefill.topics import SAMPLED_SENSOR, VEHICLE, can_match
 from telefill_edge.daemon import FLUSH_TIMEOUT_S, Daemon
 from telefill_edge.link import Broker, Link
 from telefill_edge.reception import Reception
 
-SENSOR = "sampled"
 VEHICLES_IN_STATUS = 100
 
 log = logging.getLogger(__name__)
@@ -27,7 +26,7 @@ class Forwarder(Daemon):
         Sampler(config)  # a config that cannot work is refused before connecting
         one_broker = str(source) == str(destination)
         for template in [topics.raw, *(each.template for each in config.inputs)] if one_broker else ():
-            if can_match(template, topics.sensor_topic(VEHICLE, SENSOR)):
+            if can_match(template, topics.sensor_topic(VEHICLE, SAMPLED_SENSOR)):
                 raise TelefillError(
                     f"{template!r} matches topics.sensors: on one broker, `sample` would hear itself"
                 )
@@ -112,4 +111,4 @@ class Forwarder(Daemon):
 
     def _send(self, vehicle: str, payloads: list[bytes]) -> None:
         for payload in payloads:
-            self._out.publish(self._config.topics.sensor_topic(vehicle, SENSOR), payload)
+            self._out.publish(self._config.topics.sensor_topic(vehicle, SAMPLED_SENSOR), payload)

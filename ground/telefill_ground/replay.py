@@ -11,7 +11,7 @@ from telefill.channels import TIME_KEY, Schema
 from telefill.errors import TelefillError
 from telefill.sampling.marks import MARKS_KEY
 from telefill.table import Table, has_value
-from telefill.topics import Topics, as_level
+from telefill.topics import SAMPLED_SENSOR, Topics, as_level
 from telefill_edge.link import Link
 
 # A stamp further from the newest than these is a clock step, which takes no time to happen.
@@ -32,7 +32,7 @@ def messages(table: Table, schema: Schema) -> Iterator[Message]:
     if TIME_KEY in table.columns:
         raise TelefillError(f"a channel cannot be named '{TIME_KEY}': that key carries the time")
     thinned = MARKS_KEY in table.columns
-    sensors = ["sampled" if thinned else str(schema.channels[name].sensor) for name in table.columns]
+    sensors = [SAMPLED_SENSOR if thinned else str(schema.channels[name].sensor) for name in table.columns]
     elapsed_s, newest_s = 0.0, float(table.time_s[0])
     for start in range(0, len(table.time_s), 1024):
         block = slice(start, start + 1024)

@@ -1,7 +1,7 @@
 """What each channel is, and how a vehicle's channels group into quantities."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Literal
 
 import msgspec
@@ -123,6 +123,13 @@ class Schema:
                 name = f"{latitude}+{longitude}"
                 positions.append(kinds.Position(name, self.index[latitude], self.index[longitude]))
         return positions + [kinds.Position(name, None, self.index[name]) for name in longitudes]
+
+
+def clashes_with_a_mark(name: str, others: Container[str]) -> bool:
+    """Whether `name` is that of another's mark or the reverse, which a schema refuses."""
+    suffixes = (FILLED_SUFFIX, STD_SUFFIX)
+    kin = {each for suffix in suffixes for each in (name + suffix, name.removesuffix(suffix))}
+    return any(each in others for each in kin - {name})
 
 
 def _check_names(channels: Mapping[str, Channel]) -> None:

@@ -1,13 +1,13 @@
-"""Learning channels and a rate from live messages, where no config or model gives them."""
+"""Learning channels from live messages, where no config or model gives them."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import msgspec
 
 from telefill import guess, wire
-from telefill.channels import FILLED_SUFFIX, MAX_CHANNELS, STD_SUFFIX, TIME_KEY, Channel, Schema
+from telefill.channels import MAX_CHANNELS, TIME_KEY, Channel, Schema, clashes_with_a_mark
 from telefill.errors import TelefillError
 from telefill.sampling.parcel import Bound, described_by, is_understood
 from telefill.table import as_table
@@ -16,9 +16,6 @@ from telefill.unknowns import USUAL_MARKERS, Unknowns
 MAX_KEY_LENGTH = 128
 MAX_IGNORED_KEYS = 32
 MAX_REMEMBERED_BOUNDS = 4096
-# The rate is guessed once one channel has sent this many samples, or three and this long has passed.
-SAMPLES_FOR_RATE, SECONDS_FOR_RATE = 12, 2.0
-MAX_SAMPLES_FOR_RATE = 2000
 # A numeric sensor that is still starting may send these, so they say nothing of its kind.
 _PLACEHOLDERS = {"", "-", "--", "na", "n/a", "nan", "none", "null"}
 
@@ -142,7 +139,7 @@ class ChannelFinder:
             taken = self.schema.index.keys() | readings.keys()
             if len(taken) >= MAX_CHANNELS:
                 break
-            if (value := _telling(fields[name])) is not None and not _clashes(name, taken):
+            if (value := _telling(fields[name])) is not None and not clashes_with_a_mark(name, taken):
                 readings[name] = value
         if readings:
             table = as_table([0], {name: [readings[name]] for name in fields if name in readings})
@@ -186,29 +183,6 @@ class ChannelFinder:
             log.info("ignoring the key %r: it is not a channel", key)
 
 
-class RateFinder:
-    """Watches the first samples until their stamps show a rate."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._first_s: float | None = None
-        self._stamps_us: dict[tuple[str, int], set[int]] = {}
-
-    def add(self, vehicle: str, stamp_us: int, columns: Sequence[int], now_s: float) -> bool:
-        """Whether there is now enough to go on."""
-        self.count += 1
-        self._first_s = now_s if self._first_s is None else self._first_s
-        for column in columns:
-            self._stamps_us.setdefault((vehicle, column), set()).add(stamp_us)
-        enough = 3 if now_s - self._first_s >= SECONDS_FOR_RATE else SAMPLES_FOR_RATE
-        most = max(len(self._stamps_us[vehicle, column]) for column in columns)
-        return most >= enough or self.count >= MAX_SAMPLES_FOR_RATE
-
-    def rate_hz(self) -> float:
-        times_s = [(column, [us / 1e6 for us in stamps]) for (_, column), stamps in self._stamps_us.items()]
-        return guess.rate_hz([as_table(times, {str(column): times}) for column, times in times_s])
-
-
 def _is_name(key: object) -> bool:
     return isinstance(key, str) and 0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()
 
@@ -224,7 +198,3 @@ def _telling(field: object) -> wire.Value | None:
     )
     silent = value.strip().lower() in _PLACEHOLDERS if isinstance(value, str) else value in USUAL_MARKERS
     return None if silent else value
-
-
-def _clashes(name: str, taken: set[str]) -> bool:
-    return any(name + end in taken or name.removesuffix(end) in taken for end in (FILLED_SUFFIX, STD_SUFFIX))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from telefill import guess
 from telefill.arrays import LARGEST_TIME_S, Floats, Ints, microseconds
-from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, Channel, Schema
+from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, Channel, Schema, clashes_with_a_mark
 from telefill.config import Config, ConfigSource, as_config
 from telefill.errors import TelefillError
 from telefill.filler import Filler, Rows
@@ -180,20 +180,13 @@ def _schema(table: Table, described: Mapping[str, Channel], marked: Mapping[str,
     others = {
         name: Channel()
         for name, column in table.columns.items()
-        if name not in described and (has_value(column).any() or _clashes(name, table))
+        if name not in described and (has_value(column).any() or clashes_with_a_mark(name, table.columns))
     }
     channels = {**described, **others, **marked}
     schema = guess.complete(channels, table.columns)
     if guessed := [name for name, each in channels.items() if each.kind is None and name in table.columns]:
         log.info("guessed, and filled without a model: %s", guess.summary(schema, guessed))
     return schema
-
-
-def _clashes(name: str, table: Table) -> bool:
-    """Whether a column is named like another's mark or the reverse, which a schema refuses."""
-    suffixes = (FILLED_SUFFIX, STD_SUFFIX)
-    kin = {each for suffix in suffixes for each in (name + suffix, name.removesuffix(suffix))}
-    return bool((kin - {name}) & table.columns.keys())
 
 
 def _ticks(filler: Filler, segments: Segments) -> tuple[Ints, Ints]:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 class Segments(NamedTuple):
     tracks: list[Track]
+    rows_of_track: list[Ints]  # in order of time
     track_of_row: Ints  # [table rows]
     time_us: Ints  # [table rows]
     values: Floats  # [table rows, channels]; a discrete cell holds the number of its own row
@@ -42,13 +43,13 @@ def split(table: Table, schema: Schema, max_gap_s: float, marked: TableMarks | N
         track_of_row = _number_tracks(table, time_us, values, int(microseconds(max_gap_s)))
 
     order = np.lexsort((time_us, track_of_row))
-    starts = np.flatnonzero(np.diff(track_of_row[order])) + 1
+    rows_of_track: list[Ints] = np.split(order, np.flatnonzero(np.diff(track_of_row[order])) + 1)
     tracks = [
         _one_row_per_instant(Track(time_us[rows], values[rows], marked.cells[rows] if marked else None))
-        for rows in np.split(order, starts)
+        for rows in rows_of_track
     ]
     repeated = len(time_us) - sum(len(track.time_us) for track in tracks)
-    return Segments(tracks, track_of_row, time_us, values, repeated, _misplaced(tracks))
+    return Segments(tracks, rows_of_track, track_of_row, time_us, values, repeated, _misplaced(tracks))
 
 
 def _misplaced(tracks: list[Track]) -> set[int]:

@@ -12,12 +12,13 @@ from telefill import guess, intake, wire
 from telefill.advising.advice import Advice
 from telefill.advising.adviser import Adviser
 from telefill.config import ConfigSource, as_config
-from telefill.discovery import MAX_SAMPLES_FOR_RATE, ChannelFinder, RateFinder
+from telefill.discovery import ChannelFinder
 from telefill.errors import TelefillError
 from telefill.filler import Filler, ModelHealth
 from telefill.layout import RowLayout
 from telefill.model import Model, as_model
 from telefill.pacing import Cursor, LiveSegment, StreamName
+from telefill.rate_finder import MAX_SAMPLES_FOR_RATE, RateFinder
 from telefill.samples import Queries, Samples
 from telefill.vehicle import Counters, Fleet, Vehicle
 

@@ -1,6 +1,6 @@
 """Telemetry in memory: what a reader returns and the offline filler takes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -38,6 +38,15 @@ class Table:
 def has_value(column: Column) -> Bools:
     found: Bools = np.isfinite(column) if column.dtype.kind == "f" else np.not_equal(column, np.array(None))
     return found
+
+
+def count_values(columns: Iterable[Column]) -> int:
+    return sum(int(has_value(column).sum()) for column in columns)
+
+
+def keep_only(column: Column, kept: Bools) -> Column:
+    """The column, with every other cell missing."""
+    return np.where(kept, column, np.array(None if column.dtype == object else np.nan))
 
 
 def as_table(time_s: ArrayLike, columns: Mapping[str, ArrayLike]) -> Table:

@@ -6,6 +6,7 @@ from telefill.errors import TelefillError
 
 VEHICLE = "{vehicle}"
 NODE = "{node}"
+SAMPLED_SENSOR = "sampled"  # where thinned readings of all sensors go
 MAX_NAME_LENGTH = 128
 OUTPUTS = ("live", "dense", "rate", "status")
 

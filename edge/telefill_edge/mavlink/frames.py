@@ -1,20 +1,16 @@
 """Finding MAVLink 1 and 2 frames in bytes, and making the only two that the bridge sends."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pymavlink.dialects.v20 import all as dialect
 
+from telefill.mavlink.framing import V1_MARKER, V2_HEADER_BYTES, frame_at, next_marker
 from telefill_edge.mavlink.ports import Peer
 
 MAX_PEERS = 256
 SET_MESSAGE_INTERVAL: int = dialect.MAV_CMD_SET_MESSAGE_INTERVAL
 OWN_COMPONENT: int = dialect.MAV_COMP_ID_USER1
-_V1, _V2 = b"\xfe\xfd"
-_MARKER = re.compile(b"[\xfe\xfd]")
-_V1_HEADER, _V2_HEADER, _SIGNATURE_BYTES = 6, 10, 13
-_CRC_SEEDS = {number: bytes([message.crc_extra]) for number, message in dialect.mavlink_map.items()}
 _IDS: dict[str, int] = {message.msgname: number for number, message in dialect.mavlink_map.items()}
 
 
@@ -36,27 +32,17 @@ class Reader:
     def messages(self, data: bytes, peer: Peer) -> Iterator[Any]:
         data = self._unfinished.pop(peer, b"") + data
         start, size = 0, len(data)
-        while size - start >= _V2_HEADER:
-            number, header, signature = None, 0, 0
-            if data[start] == _V1:
-                number, header = data[start + 5], _V1_HEADER
-            elif data[start] == _V2 and (signed := data[start + 2]) <= 1:
-                number = int.from_bytes(data[start + 7 : start + 10], "little")
-                header, signature = _V2_HEADER, signed * _SIGNATURE_BYTES
-            if number in _CRC_SEEDS:
-                crc_at = start + header + data[start + 1]
-                if (end := crc_at + 2 + signature) > size:
+        while size - start >= V2_HEADER_BYTES:
+            if frame := frame_at(data, start):
+                end, number, _ = frame
+                if end > size:
                     break
-                crc = dialect.x25crc(data[start + 1 : crc_at] + _CRC_SEEDS[number]).crc
-                if crc == data[crc_at] | data[crc_at + 1] << 8:
-                    self.frames += 1
-                    if number in self._wanted:
-                        yield self._decode(bytearray(data[start:end]))
-                    start = end
-                    continue
-            marker = _MARKER.search(data, start + 1)
-            end = marker.start() if marker else size
-            self.skipped_bytes += end - start
+                self.frames += 1
+                if number in self._wanted:
+                    yield self._decode(bytearray(data[start:end]))
+            else:
+                end = next_marker(data, start)
+                self.skipped_bytes += end - start
             start = end
         if start < size:
             if len(self._unfinished) >= MAX_PEERS:
@@ -65,7 +51,7 @@ class Reader:
 
 
 def is_version_1(message: Any) -> bool:
-    return bool(message.get_msgbuf()[0] == _V1)
+    return bool(message.get_msgbuf()[0] == V1_MARKER)
 
 
 class Writer:

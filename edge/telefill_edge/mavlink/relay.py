@@ -11,13 +11,12 @@ from telefill.advising.advice import AdvisedRates
 from telefill.config import Config
 from telefill.mavlink import CHANNELS, MESSAGE_TYPES, Translator, is_autopilot
 from telefill.mavlink.clock import SILENT_AFTER_S
-from telefill.mavlink.messages import READERS
+from telefill.mavlink.messages import READERS, USUAL_COMPONENT
 from telefill.topics import as_level, check_name
 from telefill_edge.mavlink import frames
 from telefill_edge.mavlink.ports import Peer
 from telefill_edge.mavlink.rates import Rates
 
-USUAL_COMPONENT = 1
 HEARTBEAT_EVERY_S = 1.0
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     from telefill import load_config
     from telefill.sampling import thinning
-    from telefill.table import has_value
+    from telefill.table import count_values
     from telefill_ground.commands.stated import with_stated
     from telefill_ground.logs import Log
     from telefill_ground.logs.output import Output
@@ -34,8 +34,8 @@ def main(args: argparse.Namespace) -> None:
         nonlocal read, kept
         table = flight.table
         thinned = thinning.thin(table.time_s, table.columns, config=with_stated(config, [flight]))
-        read += sum(int(has_value(column).sum()) for column in table.columns.values())
-        kept += sum(int(has_value(thinned.columns[name]).sum()) for name in table.columns)
+        read += count_values(table.columns.values())
+        kept += count_values(thinned.columns[name] for name in table.columns)
         return Output.of_table(thinned, flight)
 
     rewriting.rewrite(args, thin, thinning.log, other_inputs=[args.config])

@@ -17,8 +17,8 @@ from telefill import wire
 from telefill.channels import TIME_KEY, Schema
 from telefill.config import Mqtt
 from telefill.errors import TelefillError
-from telefill.sampling.budget import OVERHEAD_BYTES
-from telefill.table import Table
+from telefill.sampling.budget import wire_bytes
+from telefill.table import Table, keep_only
 from telefill.topics import NODE, VEHICLE, Topics, as_filter
 from telefill_edge.link import Broker, Link, Subscription
 from telefill_ground.demo.broker import HOST, embedded_broker, free_port
@@ -113,7 +113,7 @@ def stream(flight: Table, schema: Schema, model: Path, config: Path) -> Streamed
         _only(flight, read),
         station.heard[_TOPICS.dense.replace(VEHICLE, ADVISED)],
         station.heard[_TOPICS.dense.replace(VEHICLE, SAMPLED)],
-        sum(len(wire.encode(row.fields)) + OVERHEAD_BYTES for row in rows),
+        wire_bytes(wire.encode(row.fields) for row in rows),
         station.counters(sampler)["wire_bytes_out"],
     )
 
@@ -122,5 +122,5 @@ def _only(flight: Table, sent: list[Message]) -> Table:
     columns = {}
     for name, column in flight.columns.items():
         kept = np.isin(flight.time_s, [each.fields[TIME_KEY] for each in sent if name in each.fields])
-        columns[name] = np.where(kept, column, np.array(None if column.dtype == object else np.nan))
+        columns[name] = keep_only(column, kept)
     return Table(flight.time_s, columns)

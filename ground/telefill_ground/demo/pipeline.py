@@ -15,7 +15,7 @@ from telefill.config import Config
 from telefill.errors import TelefillError
 from telefill.files import replacing
 from telefill.segments import split
-from telefill.table import Table, has_value
+from telefill.table import Table, count_values, has_value, keep_only
 from telefill_ground import tolerances
 from telefill_ground.demo import flight
 from telefill_ground.demo.outcome import compare, error_table
@@ -65,7 +65,7 @@ def run_demo(
     streamed = flight.stream(truth, schema, files.model, files.config)
     advised = compare(truth, streamed.read, streamed.advised_rows, schema)
     sampled = compare(truth, truth, streamed.sampled_rows, schema)
-    read = _count(streamed.read) / _count(truth)
+    read = count_values(streamed.read.columns.values()) / count_values(truth.columns.values())
     title = f"{Path(name).name}: {read:.0%} of the readings taken on advice, the rest filled at the edge"
     save_plot(files.plot, title, truth, streamed.read, advised)
     return (
@@ -91,10 +91,6 @@ def _settings(config: Config, manifest: Manifest, truth: Table) -> dict[str, Any
     return {"rate_hz": rate_hz, "max_silence_s": max_silence_s, "channels": channels}
 
 
-def _count(table: Table) -> int:
-    return sum(int(has_value(column).sum()) for column in table.columns.values())
-
-
 def _streamed_part(table: Table, schema: Schema, max_gap_s: float, step_s: float) -> Table:
     """The middle of the longest segment, in order of time, with the model's channels only."""
     table = Table(table.time_s, {name: table.columns[name] for name in schema.names if name in table.columns})
@@ -111,6 +107,6 @@ def _streamed_part(table: Table, schema: Schema, max_gap_s: float, step_s: float
         if len(rows) > 2 * len(np.unique(steps[rows])):
             rows = rows[np.unique(steps[rows], return_index=True)[1]]
         kept = np.isin(np.arange(len(column)), rows)
-        columns[name] = np.where(kept, column, np.array(None if column.dtype == object else np.nan))
+        columns[name] = keep_only(column, kept)
     used = np.any([np.zeros_like(inside), *map(has_value, columns.values())], axis=0)
     return Table(table.time_s, columns).take(used.nonzero()[0])

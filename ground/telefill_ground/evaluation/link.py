@@ -14,7 +14,7 @@ from telefill.channels import TIME_KEY
 from telefill.config import Config
 from telefill.discovery import ChannelFinder
 from telefill.samples import Queries, Samples
-from telefill.sampling.budget import OVERHEAD_BYTES
+from telefill.sampling.budget import wire_bytes
 from telefill.sampling.sampler import Sampler
 from telefill.vehicle import Counters
 from telefill_ground.evaluation import excerpts
@@ -30,8 +30,8 @@ CURVE_SCALES = (0.25, 0.5, 1.0, 2.0, 4.0)
 
 def full_rate_mb_per_hour(study: Study) -> float:
     """One flat JSON message for each instant that has a reading."""
-    size = sum(
-        len(wire.encode(message)) + OVERHEAD_BYTES
+    size = wire_bytes(
+        wire.encode(message)
         for stretch in study.stretches
         for message in _messages(study, stretch, _fewest_digits(stretch.track.values))
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from telefill.channels import FILLED_SUFFIX, STD_SUFFIX
-from telefill.table import Column, Table
+from telefill.table import Column, Table, keep_only
 from telefill_ground.logs.log import Log
 
 
@@ -19,7 +19,7 @@ def only_measured(log: Log) -> Log:
     count = 0
     for name in kept.keys() & marked:
         filled = columns[name + FILLED_SUFFIX] == 1
-        kept[name] = np.where(filled, np.array(None if kept[name].dtype == object else np.nan), kept[name])
+        kept[name] = keep_only(kept[name], ~filled)
         count += int(filled.sum())
     return replace(
         log,

@@ -9,6 +9,7 @@ Message: TypeAlias = Mapping[str, Any]
 Values: TypeAlias = dict[str, float]
 
 ARDUPILOT = 3
+USUAL_COMPONENT = 1  # of an autopilot
 UINT8_MAX, UINT16_MAX = 255, 65535
 MILLI_G = 9.80665e-3
 FIX_2D, FIX_3D = 2, 3

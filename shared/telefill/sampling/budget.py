@@ -1,6 +1,7 @@
 """Holding a byte budget by widening the tolerances."""
 
 import math
+from collections.abc import Iterable
 
 # What TCP, IP and MQTT add to a payload, roughly.
 OVERHEAD_BYTES = 64
@@ -11,6 +12,10 @@ LARGEST_EXCESS = 1.0
 AIM = 0.97
 PERIODS_TO_REPAY = 20
 SCALES_PER_DOUBLING = 4
+
+
+def wire_bytes(payloads: Iterable[bytes]) -> int:
+    return sum(len(payload) + OVERHEAD_BYTES for payload in payloads)
 
 
 class Budget:
@@ -29,10 +34,10 @@ class Budget:
         if self._since_s is None:
             self._since_s = now_s
 
-    def spend(self, payloads: list[bytes], now_s: float) -> bool:
+    def spend(self, sent_bytes: int, now_s: float) -> bool:
         """True if the scale changed."""
         assert self._since_s is not None
-        self._spent += sum(map(len, payloads)) + OVERHEAD_BYTES * len(payloads)
+        self._spent += sent_bytes
         if (elapsed_s := now_s - self._since_s) < self._period_s:
             return False
         allowed, rate = AIM * self.bytes_per_s, self._spent / elapsed_s

@@ -10,10 +10,11 @@ from telefill import wire
 from telefill.arrays import US_PER_S
 from telefill.channels import TIME_KEY
 from telefill.config import MAX_WAIT_S, ConfigSource, Format, as_config
-from telefill.discovery import ChannelFinder, RateFinder
+from telefill.discovery import ChannelFinder
 from telefill.errors import TelefillError
+from telefill.rate_finder import RateFinder
 from telefill.sampling import frame, marks
-from telefill.sampling.budget import OVERHEAD_BYTES, Budget
+from telefill.sampling.budget import Budget, wire_bytes
 from telefill.sampling.parcel import SEQUENCE_SIZE, Header, Kept, sequence_of, silence_us
 from telefill.sampling.selection import Selection
 from telefill.timeline import LATE_AFTER_S, Arrival, Timeline
@@ -211,8 +212,9 @@ class Sampler:
         self._payloads += payloads
         self.counters.values_out += sum([len(sample.values) for sample in kept])
         self.counters.messages_out += len(payloads)
-        self.counters.wire_bytes_out += sum(map(len, payloads)) + OVERHEAD_BYTES * len(payloads)
-        if self.budget and self.budget.spend(payloads, now_s):
+        sent_bytes = wire_bytes(payloads)
+        self.counters.wire_bytes_out += sent_bytes
+        if self.budget and self.budget.spend(sent_bytes, now_s):
             self._selection.rescale(self.budget.scale)
 
     def _frames(self, kept: list[Kept], now_s: float) -> list[bytes]:

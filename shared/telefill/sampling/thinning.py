@@ -19,7 +19,7 @@ from telefill.sampling import marks
 from telefill.sampling.parcel import SEQUENCE_SIZE, Header, Kept, sequence_of, silence_us
 from telefill.sampling.selection import Selection
 from telefill.segments import Segments, place_empty_rows, split
-from telefill.table import Column, Table, as_table
+from telefill.table import Column, Table, as_table, keep_only
 from telefill.wire import Value
 
 log = logging.getLogger(__name__)
@@ -42,31 +42,30 @@ def thin(time_s: ArrayLike, columns: Mapping[str, ArrayLike], *, config: ConfigS
         raise TelefillError(f"its clock breaks more than {SEQUENCE_SIZE:,} times; check the time column")
 
     sent, spelled = np.zeros(segments.values.shape, bool), np.full(len(table.time_s), None)
-    order = np.lexsort((segments.time_us, segments.track_of_row))
-    tracks = np.split(order, np.flatnonzero(np.diff(segments.track_of_row[order])) + 1)
+    max_silence_us = silence_us(config)
     kept_by_row: dict[int, list[Kept]] = {}
     spacings_us = []
-    for rows in tracks:
-        selection = Selection(schema, silence_us(config), rounded=False)
+    for rows in segments.rows_of_track:
+        selection = Selection(schema, max_silence_us, rounded=False)
         kept_by_row |= _select(selection, table.take(rows), segments, sent, rows)
         spacings_us.append(selection.spacing_us)
 
     marked = _marked_rows(list(kept_by_row), segments)
     # Tables that are joined end to end must not share a sender.
     first_sender = zlib.crc32(segments.time_us.tobytes() + segments.values.tobytes())
-    for number, rows in enumerate(tracks):
+    for number, rows in enumerate(segments.rows_of_track):
         for count, row in enumerate(rows[marked[rows]].tolist()):
             header = Header(
                 sender=(first_sender + number) % SEQUENCE_SIZE,
                 sequence=sequence_of(count),
-                max_silence_us=silence_us(config),
+                max_silence_us=max_silence_us,
                 rate_hz=rate_hz,
                 spacing_us=spacings_us[number],
             )
             spelled[row] = marks.spell(header, kept_by_row.get(row, []))
 
     thinned: dict[str, Column] = {
-        spelling: np.where(sent[:, place], column, np.array(None if column.dtype == object else np.nan))
+        spelling: keep_only(column, sent[:, place])
         for place, (spelling, column) in enumerate(given.columns.items())
     }
     return Table(table.time_s, thinned | {marks.MARKS_KEY: spelled})

@@ -1,6 +1,5 @@
 """A ground station's MAVLink log: each frame after its time of arrival, read as the bridge would."""
 
-import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -13,7 +12,8 @@ from telefill.arrays import US_PER_S, Floats, Ints
 from telefill.channels import TIME_KEY
 from telefill.errors import TelefillError
 from telefill.mavlink import MESSAGE_TYPES, Translator, is_autopilot
-from telefill.mavlink.messages import READERS
+from telefill.mavlink.framing import CRC_BYTES, V1_HEADER_BYTES, frame_at, next_marker
+from telefill.mavlink.messages import READERS, USUAL_COMPONENT
 from telefill_ground.logs.recorders import framing
 from telefill_ground.logs.recorders.recording import Bytes, Recording, Wanted
 from telefill_ground.logs.recorders.rows import Rows, flattened
@@ -21,12 +21,7 @@ from telefill_ground.logs.recorders.rows import Rows, flattened
 Sender: TypeAlias = tuple[int, int]  # system and component
 
 _STAMP = np.dtype(">u8")
-_V1, _V2 = b"\xfe\xfd"
-_MARKER = re.compile(b"[\xfe\xfd]")
-_V1_HEADER, _V2_HEADER, _CRC_BYTES, _SIGNATURE_BYTES = 6, 10, 2, 13
-_CRC_SEEDS = {number: bytes([message.crc_extra]) for number, message in dialect.mavlink_map.items()}
 _KINDS: Mapping[int, str] = {number: message.msgname for number, message in dialect.mavlink_map.items()}
-_USUAL_COMPONENT = 1
 
 
 def load(data: Bytes, wanted: Wanted) -> Recording:
@@ -97,24 +92,14 @@ def _find_frames(data: Bytes) -> tuple[Ints, int]:
     """
     found, size, whole_bytes = array("q"), len(data), 0
     start = _STAMP.itemsize
-    while size - start >= _V1_HEADER + _CRC_BYTES:
-        head, number = data[start : start + _V2_HEADER], -1
-        if head[0] == _V1:
-            number, sender, header, signature = head[5], head[3:5], _V1_HEADER, 0
-        elif head[0] == _V2 and head[2] <= 1:
-            number, sender = int.from_bytes(head[7:], "little"), head[5:7]
-            header, signature = _V2_HEADER, head[2] * _SIGNATURE_BYTES
-        if number in _CRC_SEEDS:
-            crc_at = start + header + head[1]
-            end = crc_at + _CRC_BYTES + signature
-            crc = dialect.x25crc(data[start + 1 : crc_at] + _CRC_SEEDS[number]).crc
-            if end <= size and crc == data[crc_at] | data[crc_at + 1] << 8:
-                found.extend((start, end, number, *sender))
-                whole_bytes += _STAMP.itemsize + end - start
-                start = end + _STAMP.itemsize
-                continue
-        marker = _MARKER.search(data, start + 1)
-        start = marker.start() if marker else size
+    while size - start >= V1_HEADER_BYTES + CRC_BYTES:
+        if (frame := frame_at(data, start)) and frame[0] <= size:
+            end, number, sender = frame
+            found.extend((start, end, number, *sender))
+            whole_bytes += _STAMP.itemsize + end - start
+            start = end + _STAMP.itemsize
+        else:
+            start = next_marker(data, start)
     return np.frombuffer(found, np.int64).reshape(-1, 5), size - whole_bytes
 
 
@@ -124,7 +109,7 @@ def _choose_autopilot(frames: Ints, heartbeats: Mapping[Sender, Any]) -> tuple[S
     counts = Counter(zip(frames[telemetry, 3].tolist(), frames[telemetry, 4].tolist(), strict=True))
     autopilots = [sender for sender, heartbeat in heartbeats.items() if is_autopilot(heartbeat)]
     candidates = [sender for sender in autopilots if sender in counts] or [*counts] or [(0, 0)]
-    chosen = max(candidates, key=lambda sender: (sender[1] == _USUAL_COMPONENT, counts[sender]))
+    chosen = max(candidates, key=lambda sender: (sender[1] == USUAL_COMPONENT, counts[sender]))
     if others := sorted({system for system, _ in autopilots} - {chosen[0]}):
         return chosen, [f"read MAVLink system {chosen[0]}, and not {', '.join(map(str, others))}"]
     return chosen, []
