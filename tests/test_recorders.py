@@ -1,36 +1,34 @@
-"""Logs of autopilots and robots: built here, damaged, and real ones beside their libraries."""
+"""Logs of autopilots and robots that are built here, whole and damaged."""
 
-import io
-import json
 import math
-import struct
 import subprocess
 import sys
 
 import numpy as np
-import polars as pl
 import pytest
-from mcap.reader import make_reader
-from mcap.writer import CompressionType, Writer
-from mcap_ros2.decoder import DecoderFactory
-from mcap_ros2.writer import Writer as RosWriter
+from mcap.writer import CompressionType
 from numpy.testing import assert_allclose, assert_array_equal
-from pymavlink import DFReader, mavutil
 from pymavlink.dialects.v20 import all as mavlink
-from pyulog import ULog
-from scipy.spatial.transform import Rotation
 
-from helpers import REFERENCE, telefill_command
+from helpers import telefill_command
+from recordings import (
+    attitude,
+    bag,
+    dataflash,
+    firsts,
+    heartbeat,
+    json_bag,
+    samples,
+    text_log,
+    tlog,
+    ulog,
+    values,
+)
 from telefill import offline
 from telefill.errors import TelefillError
 from telefill.mavlink import CHANNELS
-from telefill.table import has_value
 from telefill_ground.logs import read_log
 from telefill_ground.logs.recorders import reader_for, reading
-
-LOGS = REFERENCE / "data" / "logs"
-needs_logs = pytest.mark.skipif(not LOGS.is_dir(), reason="the real logs are not beside the repository")
-EPOCH_S = 1_800_000_000
 
 
 @pytest.fixture
@@ -44,130 +42,6 @@ def read(tmp_path):
         return read_log(path, fields=fields)
 
     return read
-
-
-def samples(log, name):
-    known = has_value(log.table.columns[name])
-    return log.table.time_s[known], log.table.columns[name][known]
-
-
-def values(log, name):
-    return samples(log, name)[1].tolist()
-
-
-def firsts(log, names):
-    return pytest.approx([values(log, name)[0] for name in names.split()], abs=1e-4)
-
-
-def ulog(formats, records, began_s=0):
-    """`formats` has each topic's fields after its stamp; a record is topic, instance, time and values."""
-
-    def record(kind, body):
-        return struct.pack("<HB", len(body), ord(kind)) + body
-
-    codes = {"float": "f", "double": "d", "int32_t": "i", "uint8_t": "B", "bool": "?"}
-    parts, numbers = [ULog.HEADER_BYTES + struct.pack("<BQ", 1, round(began_s * 1e6))], {}
-    parts += [
-        record("F", f"{name}:uint64_t timestamp;{fields};".encode()) for name, fields in formats.items()
-    ]
-    for name, instance, time_s, *cells in records:
-        if (name, instance) not in numbers:
-            numbers[name, instance] = len(numbers)
-            parts.append(record("A", struct.pack("<BH", instance, numbers[name, instance]) + name.encode()))
-        types = [field.split()[0].rstrip("]").partition("[") for field in formats[name].split(";")]
-        layout = "<HQ" + "".join(count + codes[kind] for kind, _, count in types)
-        parts.append(record("D", struct.pack(layout, numbers[name, instance], round(time_s * 1e6), *cells)))
-    return b"".join(parts)
-
-
-def dataflash(formats, records):
-    """`formats` has each message's type letters and field names; a record is its name and raw values."""
-    layouts = {
-        name: "<" + "".join(DFReader.FORMAT_TO_STRUCT[code][0] for code in codes)
-        for name, (codes, _) in formats.items()
-    }
-    numbers = {name: number for number, name in enumerate(formats, 1)}
-    described = [(128, 89, "FMT", "BBnNZ", "Type,Length,Name,Format,Columns")]
-    described += [
-        (numbers[name], 3 + struct.calcsize(layouts[name]), name, *formats[name]) for name in formats
-    ]
-    return b"".join(
-        b"\xa3\x95\x80" + struct.pack("<BB4s16s64s", number, length, *(text.encode() for text in texts))
-        for number, length, *texts in described
-    ) + b"".join(
-        b"\xa3\x95" + bytes([numbers[name]]) + struct.pack(layouts[name], *cells) for name, *cells in records
-    )
-
-
-def text_log(formats, records):
-    lines = [f"FMT, {number}, 0, {name}, {', '.join(formats[name])}" for number, name in enumerate(formats)]
-    return "".join(
-        f"{line}\r\n" for line in [*lines, *(", ".join(map(str, row)) for row in records)]
-    ).encode()
-
-
-def tlog(records):
-    """A record is the time of arrival, system, component and message."""
-    return b"".join(
-        struct.pack(">Q", round((EPOCH_S + time_s) * 1e6)) + message.pack(mavlink.MAVLink(None, *sender))
-        for time_s, *sender, message in records
-    )
-
-
-def heartbeat(vehicle=2, autopilot=3):
-    return mavlink.MAVLink_heartbeat_message(vehicle, autopilot, 0, 0, 4, 3)
-
-
-def attitude(time_s, roll):
-    return mavlink.MAVLink_attitude_message(round(time_s * 1e3) % 2**32, roll, 0, 0, 0, 0, 0)
-
-
-ROS_TYPES = {
-    "std_msgs/Header": "builtin_interfaces/Time stamp;string frame_id",
-    "geometry_msgs/Vector3": "float64 x;float64 y;float64 z",
-    "geometry_msgs/Quaternion": "float64 x;float64 y;float64 z;float64 w",
-    "geometry_msgs/Pose": "geometry_msgs/Vector3 position;geometry_msgs/Quaternion orientation",
-    "geometry_msgs/PoseWithCovariance": "geometry_msgs/Pose pose",
-    "geometry_msgs/PoseStamped": "std_msgs/Header header;geometry_msgs/Pose pose",
-    "geometry_msgs/Twist": "geometry_msgs/Vector3 linear",
-    "geometry_msgs/TwistWithCovariance": "geometry_msgs/Twist twist",
-    "nav_msgs/Odometry": "geometry_msgs/PoseWithCovariance pose;geometry_msgs/TwistWithCovariance twist",
-    "sensor_msgs/Imu": "std_msgs/Header header;geometry_msgs/Quaternion orientation;"
-    "geometry_msgs/Vector3 angular_velocity;geometry_msgs/Vector3 linear_acceleration",
-    "sensor_msgs/NavSatStatus": "int8 status",
-    "sensor_msgs/NavSatFix": "sensor_msgs/NavSatStatus status;float64 latitude;float64 longitude",
-    "sensor_msgs/BatteryState": "float32 voltage;float32 current;float32 percentage;float32[] cell_voltage",
-    "sensor_msgs/FluidPressure": "std_msgs/Header header;float64 fluid_pressure",
-    "px4_msgs/VehicleAirData": "uint64 timestamp;float32 baro_pressure_pa",
-    "boat/Sonde": "std_msgs/Header header;float32 oxygen;string probe;uint8[] picture",
-    "boat/Hull": "sensor_msgs/FluidPressure barometer",
-}
-
-
-def bag(records, **options):
-    """A record is the time of logging, topic, type and message."""
-    file, schemas = io.BytesIO(), {}
-    writer = RosWriter(file, **options)
-    nested = "".join(f"\n{'=' * 80}\nMSG: {name}\n{fields}" for name, fields in ROS_TYPES.items())
-    for time_s, topic, kind, message in records:
-        if kind not in schemas:
-            definition = (ROS_TYPES[kind] + nested).replace(";", "\n")
-            schemas[kind] = writer.register_msgdef(kind.replace("/", "/msg/"), definition)
-        writer.write_message(topic, schemas[kind], message, log_time=round(time_s * 1e9))
-    writer.finish()
-    return file.getvalue()
-
-
-def json_bag(records, **options):
-    file, channels = io.BytesIO(), {}
-    writer = Writer(file, **options)
-    writer.start()
-    for time_s, topic, message in records:
-        if topic not in channels:
-            channels[topic] = writer.register_channel(topic, "json", 0)
-        writer.add_message(channels[topic], round(time_s * 1e9), json.dumps(message).encode(), 0)
-    writer.finish()
-    return file.getvalue()
 
 
 BAROMETER = {"BARO": ("Qf", "TimeUS,Press")}
@@ -580,92 +454,3 @@ def test_an_mcap_that_fill_wrote_reads_back_as_what_was_measured(tmp_path):
     log = read_log(tmp_path / "out.mcap")
     assert list(log.table.columns) == ["x"]
     assert_array_equal(samples(log, "x"), [[0, 2], [1, 3]])
-
-
-@needs_logs
-@pytest.mark.parametrize(
-    ("name", "duration_s"),
-    [
-        ("px4/mission1.ulg", 43),
-        ("px4/sample.ulg", 69),
-        ("ardupilot/log171.bin", 243),
-        ("ardupilot/sample01.bin", 146),
-        ("ardupilot/small.BIN", 24),
-        ("ardupilot/robert_lefebvre_octo_PM.log", 164),  # its GPS starts some 9 s late
-        ("ardupilot/underpowered.log", 473),  # 43 s of them disarmed
-        ("mavlink/2018-09-17 16-44-06.tlog", 839),  # two boots
-        ("mavlink/Sample TLog File 1.tlog", 1025),
-        ("mavlink/small.tlog", 264),
-        ("ros2/going_in_circles1_0.mcap", 75),
-    ],
-)
-def test_a_real_log_fills_with_no_config(name, duration_s, tmp_path):
-    assert not telefill_command("fill", LOGS / name, "--rate", 5, "-o", tmp_path / "out.csv")
-    steps_s = np.diff(pl.read_csv(tmp_path / "out.csv", columns=["time"])["time"])
-    assert steps_s[steps_s > 0].sum() == pytest.approx(duration_s, abs=1)
-
-
-@needs_logs
-def test_a_real_ulog_agrees_with_pyulog():
-    path = LOGS / "px4" / "mission1.ulg"
-    log, original = read_log(path, fields=("sensor_gyro[1].x", "vehicle_attitude.q")), ULog(str(path))
-    for channel, topic, instance, field in [
-        ("lat", "vehicle_global_position", 0, "lat"),
-        ("vz", "vehicle_local_position", 0, "vz"),
-        ("accel_z", "sensor_combined", 0, "accelerometer_m_s2[2]"),
-        ("voltage", "battery_status", 0, "voltage_v"),
-        ("sensor_gyro[1].x", "sensor_gyro", 1, "x"),
-        ("vehicle_attitude.q[3]", "vehicle_attitude", 0, "q[3]"),
-    ]:
-        data = original.get_dataset(topic, instance).data
-        assert_array_equal(samples(log, channel), [data["timestamp"] / 1e6, data[field]])
-    local = original.get_dataset("vehicle_local_position").data
-    time_s, heading = samples(log, "heading")
-    errors = np.interp(local["timestamp"] / 1e6, time_s, heading) - np.degrees(local["heading"]) % 360
-    assert np.median(np.abs(errors)) < 0.2
-
-
-@needs_logs
-@pytest.mark.parametrize("name", ["small.BIN", "sample01.bin"])
-def test_every_field_of_a_real_dataflash_log_agrees_with_pymavlink(name):
-    kinds = {"small.BIN": ["ATT", "IMU", "BARO", "XKF1", "BAT"], "sample01.bin": ["GPS", "BAT", "RFND"]}[name]
-    log, expected = read_log(LOGS / "ardupilot" / name, fields=tuple(kinds)), {}
-    original = DFReader.DFReader_binary(str(LOGS / "ardupilot" / name))
-    while message := original.recv_match(type=kinds):
-        instance = getattr(message, message.fmt.instance_field or "", 0)
-        topic = message.get_type() + (f"[{instance}]" if instance else "")
-        for field in message.get_fieldnames()[1:] if not instance else ():
-            expected.setdefault(f"{topic}.{field}", []).append(
-                (message.TimeUS / 1e6, getattr(message, field))
-            )
-    original.close()
-    for field, pairs in expected.items():
-        assert_allclose(samples(log, field), np.transpose(pairs), rtol=1e-12, err_msg=field)
-    assert values(log, "voltage") == values(log, "BAT.Volt")
-
-
-@needs_logs
-def test_a_real_tlog_agrees_with_pymavlink():
-    path, expected = LOGS / "mavlink" / "small.tlog", []
-    original = mavutil.mavlink_connection(str(path))
-    while message := original.recv_match(type="ATTITUDE"):
-        expected.append((message.time_boot_ms / 1e3, math.degrees(message.pitch)))
-    original.close()
-    assert_allclose(samples(read_log(path), "pitch"), np.transpose(expected), rtol=0, atol=1e-6)
-
-
-@needs_logs
-def test_a_real_bag_agrees_with_its_library_and_keeps_an_aircrafts_axes():
-    path = LOGS / "ros2" / "going_in_circles1_0.mcap"
-    with path.open("rb") as file:
-        messages = make_reader(file, decoder_factories=[DecoderFactory()]).iter_decoded_messages(["/imu"])
-        imus = [each.decoded_message.imu for each in messages]
-    rotations = Rotation.from_quat([[getattr(imu.orientation, axis) for axis in "xyzw"] for imu in imus])
-    yaw, pitch, roll = rotations.as_euler("ZYX", degrees=True).T
-    log = read_log(path)
-    assert_allclose(
-        [values(log, name) for name in ("heading", "pitch", "roll")], [yaw % 360, pitch, roll], atol=1e-5
-    )
-    assert values(log, "accel_z") == [imu.linear_acceleration.z for imu in imus]
-    assert len(values(log, "lat")) == 74
-    assert "z down" in log.notes[0]
