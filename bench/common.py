@@ -1,6 +1,7 @@
 """What the benchmarks share: where the data is, how the command is run, and how results are shown."""
 
 import argparse
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,7 @@ def parser(description):
     arguments.add_argument(
         "--out", type=Path, default=ROOT / "bench" / "out", help="for models and scratch files"
     )
+    arguments.add_argument("--write-docs", action="store_true", help="put the tables into the docs")
     return arguments
 
 
@@ -56,3 +58,22 @@ def against(value, target, digits=3):
 def markdown(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def publish(args, name, text):
+    """Print a table, and with --write-docs make it the block of that name in the docs."""
+    print(f"\n{text}\n", flush=True)
+    if args.write_docs:
+        replace_block([ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], name, text)
+
+
+def replace_block(pages, name, text):
+    opening, closing = f"<!-- bench:{name} -->", "<!-- /bench -->"
+    # A block ends before the next one opens, so a lost closing line cannot swallow the prose between.
+    block = re.compile(f"{re.escape(opening)}((?!<!-- bench:).)*?{closing}", re.DOTALL)
+    holders = [page for page in pages if block.search(page.read_text("utf-8"))]
+    if not holders:
+        raise SystemExit(f"no page of the docs has a block from {opening} to {closing}")
+    for page in holders:
+        filled = block.sub(lambda _: f"{opening}\n{text.strip()}\n{closing}", page.read_text("utf-8"))
+        page.write_text(filled, "utf-8")
