@@ -1,78 +1,81 @@
 """The ways in which samples go missing, drawn at random for training and validation."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
+import torch
+from torch import Tensor
 
-from telefill.arrays import Bools, Floats, Ints
+from telefill_ground.training.dice import Dice, constant
+
+PIECE_STEPS = 200  # gaps are drawn in pieces of flight this long
 
 
 class Layout(NamedTuple):
-    """When each cell of a track was sampled, in the terms that gaps are drawn in."""
+    """When each cell of some pieces was sampled, in the terms that gaps are drawn in."""
 
-    ordinal: Ints  # [rows, channels], the sample's number within its channel
-    step: Floats  # [rows], time since the first row, in the model's steps
-    sensor: Ints  # [channels]
-
-
-Pattern = Callable[[Layout, np.random.Generator], Bools]
+    ordinal: Tensor  # [pieces, rows, channels], the sample's number within its channel
+    step: Tensor  # [pieces, rows], time since the first row, in the model's steps
+    sensor: Tensor  # [channels]
+    sensors: int
 
 
-def every(strides: list[int]) -> Pattern:
-    def pattern(layout: Layout, rng: np.random.Generator) -> Bools:
-        stride = rng.choice(strides)
-        kept: Bools = layout.ordinal % stride == rng.integers(stride)
-        return kept
+# Gives the cells that are kept, in a shape that broadcasts to [pieces, rows, channels].
+Pattern = Callable[[Layout, Dice], Tensor]
+
+
+def every(strides: Sequence[int]) -> Pattern:
+    def pattern(layout: Layout, dice: Dice) -> Tensor:
+        stride = dice.choice(tuple(strides), len(layout.step), 1, 1)
+        return layout.ordinal % stride == dice.below(stride, *stride.shape)
 
     return pattern
 
 
-def _spans(rng: np.random.Generator, until: float, *lengths: tuple[int, int]) -> Ints:
-    """The ends of back-to-back spans that reach `until`, their lengths drawn from each range in turn."""
-    lows, highs = np.array(lengths).T
-    drawn = rng.integers(lows, highs + 1, size=(int(until / lows.sum()) + 2, len(lengths)))
-    ends: Ints = drawn.cumsum() - rng.integers(drawn[0, 0])
-    return ends
+def _spans(layout: Layout, dice: Dice, series: int, *lengths: tuple[int, int]) -> tuple[Tensor, int]:
+    """Several series of back-to-back spans, whose lengths are drawn from each range in turn.
+
+    Gives each row's span [pieces, series, rows], and how many spans a series has.
+    """
+    lows, highs = (constant(each, dice.device) for each in zip(*lengths, strict=True))
+    pieces, turns = len(layout.step), PIECE_STEPS // sum(low for low, _ in lengths) + 2
+    drawn = (lows + dice.below(highs - lows + 1, pieces, series, turns, len(lengths))).flatten(2)
+    ends = drawn.cumsum(2) - dice.below(drawn[..., :1], pieces, series, 1)
+    steps = layout.step[:, None].expand(-1, series, -1).contiguous()
+    return torch.searchsorted(ends.float(), steps), ends.shape[2]
 
 
-def changing_rates(layout: Layout, rng: np.random.Generator) -> Bools:
+def changing_rates(layout: Layout, dice: Dice) -> Tensor:
     """Each sensor changes its own rate now and then."""
-    kept = np.zeros(layout.ordinal.shape, bool)
-    for sensor in range(layout.sensor.max() + 1):
-        ends = _spans(rng, layout.step[-1], (40, 160))
-        span = ends.searchsorted(layout.step)[:, None]
-        strides = rng.choice([1, 1, 2, 2, 3, 4, 5, 5, 8, 10, 12], len(ends))[span]
-        phases = rng.integers(120, size=len(ends))[span]
-        mine = layout.sensor == sensor
-        kept[:, mine] = (layout.ordinal[:, mine] + phases) % strides == 0
-    return kept
+    span, spans = _spans(layout, dice, layout.sensors, (40, 160))
+    shape = (len(span), layout.sensors, spans)
+    strides, phases = (
+        drawn.gather(2, span).index_select(1, layout.sensor).mT
+        for drawn in (dice.choice((1, 1, 2, 2, 3, 4, 5, 5, 8, 10, 12), *shape), dice.below(120, *shape))
+    )
+    return (layout.ordinal + phases) % strides == 0
 
 
-def link_dropouts(layout: Layout, rng: np.random.Generator) -> Bools:
+def link_dropouts(layout: Layout, dice: Dice) -> Tensor:
     """Everything is lost for a while."""
-    ends = _spans(rng, layout.step[-1], (6, 30), (3, 18))
-    return np.broadcast_to(ends.searchsorted(layout.step)[:, None] % 2 == 0, layout.ordinal.shape)
+    span, _ = _spans(layout, dice, 1, (6, 30), (3, 18))
+    return span.mT % 2 == 0
 
 
-def sensor_outages(layout: Layout, rng: np.random.Generator) -> Bools:
+def sensor_outages(layout: Layout, dice: Dice) -> Tensor:
     """A sensor or two fall silent while the rest report."""
-    kept = np.ones(layout.ordinal.shape, bool)
-    sensors = layout.sensor.max() + 1
-    for _ in range(2 if sensors > 3 else 1):
-        ends = _spans(rng, layout.step[-1], (3, 10), (6, 28))
-        span = ends.searchsorted(layout.step)[:, None]
-        kept &= (span % 2 == 0) | (rng.integers(sensors, size=len(ends))[span] != layout.sensor)
-    return kept
+    span, spans = _spans(layout, dice, 2 if layout.sensors > 3 else 1, (3, 10), (6, 28))
+    silent = dice.below(layout.sensors, *span.shape[:2], spans).gather(2, span)
+    return ((span % 2 == 0)[..., None] | (silent[..., None] != layout.sensor)).all(1)
 
 
-def scattered(layout: Layout, rng: np.random.Generator) -> Bools:
+def scattered(layout: Layout, dice: Dice) -> Tensor:
     """Irregular samples, by sensor or by channel, some very rare and some never sent."""
-    channels = len(layout.sensor)
-    group = layout.sensor if rng.random() < 0.5 else np.arange(channels)
-    shares = np.exp(rng.uniform(np.log(0.04), np.log(0.9), channels)) * (rng.random(channels) > 0.1)
-    kept: Bools = (rng.random(layout.ordinal.shape) < shares)[:, group]
-    return kept
+    pieces, _, channels = layout.ordinal.shape
+    shares = 0.04 * (dice.uniform(pieces, 1, channels) * math.log(0.9 / 0.04)).exp()
+    kept = dice.uniform(*layout.ordinal.shape) < shares * (dice.uniform(pieces, 1, channels) > 0.1)
+    return torch.where(dice.uniform(pieces, 1, 1) < 0.5, kept.index_select(2, layout.sensor), kept)
 
 
 PATTERNS: dict[str, Pattern] = {

@@ -4,16 +4,17 @@ import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from torch import Tensor
 
-from telefill.arrays import US_PER_S, Bools, Floats, Ints
 from telefill.channels import Schema
 from telefill.errors import TelefillError
 from telefill.guess import usual_interval_s
-from telefill.samples import Track
 from telefill.segments import split
 from telefill.table import Table
-from telefill_ground.training.examples import Flights
+from telefill_ground.training.dice import Dice
+from telefill_ground.training.examples import CPU, Flights
 from telefill_ground.training.gaps import Pattern
+from telefill_ground.training.pieces import Pieces, Reel
 
 # However many were drawn, they must not drown the real flights.
 LARGEST_SYNTHETIC_SHARE = 0.25
@@ -28,21 +29,23 @@ class Mixture(Flights):
     """Real flights, until `mix_in`. A network built before that takes its scales from them alone."""
 
     def __init__(self, real: Flights) -> None:
-        super().__init__(real.schema, real.tracks, real.step_us / US_PER_S)
-        self._real = self._synthetic = real
-        self._share = 0.0
+        vars(self).update(vars(real))
+        self._real, self._synthetic_rows, self._share = real, 0, 0.0
 
     def mix_in(self, synthetic: Flights) -> None:
-        self._synthetic = synthetic
+        self._reels = {CPU: Reel.of(self.schema, [*self.tracks, *synthetic.tracks], self.step_us)}
+        self._synthetic_rows = synthetic.rows
         self._share = min(synthetic.rows / (synthetic.rows + self.rows), LARGEST_SYNTHETIC_SHARE)
 
-    def _hide(self, rng: np.random.Generator, time_us: Ints, truth: Floats, pattern: Pattern) -> Bools:
-        return self._real._hide(rng, time_us, truth, pattern)
+    def _hide(self, dice: Dice, pieces: Pieces, patterns: Sequence[Pattern]) -> Tensor:
+        return self._real._hide(dice, pieces, patterns)
 
-    def _piece(self, place: float) -> Track:
-        if place < self._share:
-            return self._synthetic._piece(place / self._share)
-        return self._real._piece((place - self._share) / (1 - self._share))
+    def _row_at(self, place: Tensor) -> Tensor:
+        real = super()._row_at((place - self._share) / (1 - self._share))
+        if not self._share:
+            return real
+        synthetic = self.rows + (place / self._share * self._synthetic_rows).long()
+        return synthetic.where(place < self._share, real)
 
 
 def synthetic_flights(

@@ -1,11 +1,16 @@
 """Fine-tuning on logs that are slower or faster than those that a model first learned from."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from telefill.arrays import Bools, Floats, Ints
+import numpy as np
+from torch import Tensor
+
+from telefill.arrays import Floats
 from telefill.samples import Track
+from telefill_ground.training.dice import Dice, constant
 from telefill_ground.training.examples import Flights
 from telefill_ground.training.gaps import Pattern
+from telefill_ground.training.pieces import Pieces
 
 # In a model's steps, the interval from which a log is slow, and that beyond which it teaches nothing.
 SLOW_STEPS, SLOWEST_STEPS = 1.8, 26
@@ -15,15 +20,17 @@ SLOW_STRIDES = (2, 2, 3)
 class PacedFlights(Flights):
     """Samples keep their true times. Slow ones are hidden at most two in a row, as their gaps are long."""
 
-    def _hide(self, rng: np.random.Generator, time_us: Ints, truth: Floats, pattern: Pattern) -> Bools:
-        hidden, sampled = super()._hide(rng, time_us, truth, pattern), ~np.isnan(truth)
-        counts = sampled.sum(0)[sampled.any(0) & ~self.schema.discrete]
-        if not len(counts) or np.ptp(time_us) < SLOW_STEPS * self.step_us * (np.median(counts) - 1):
-            return hidden
-        so_far = hidden.cumsum(0)
-        in_a_row = so_far - np.maximum.accumulate(np.where(sampled & ~hidden, so_far, 0))
-        fewer: Bools = hidden & (in_a_row % rng.choice(SLOW_STRIDES) != 0)
-        return fewer
+    def _hide(self, dice: Dice, pieces: Pieces, patterns: Sequence[Pattern]) -> Tensor:
+        hidden, sampled = super()._hide(dice, pieces, patterns), ~pieces.truth.isnan()
+        counts = sampled.sum(1) * constant(tuple((~self.schema.discrete).tolist()), dice.device)
+        span_steps = (pieces.time_us[:, -1:] - pieces.time_us[:, :1]) / self.step_us
+        # A piece is slow if half of its channels are.
+        slow_channels = (counts > 0) & (span_steps >= SLOW_STEPS * (counts - 1))
+        slow = 2 * slow_channels.sum(1) >= (counts > 0).sum(1)
+        so_far = hidden.cumsum(1)
+        in_a_row = so_far - (so_far * (sampled & ~hidden)).cummax(1).values
+        shown = in_a_row % dice.choice(SLOW_STRIDES, len(hidden), 1, 1) == 0
+        return hidden & ~(shown & slow[:, None, None])
 
 
 def slowed(track: Track, speeds: Floats) -> Track:

@@ -14,7 +14,7 @@ from telefill_ground.models.attention_gan.discriminator import Discriminator
 from telefill_ground.models.attention_gan.gap import SCALARS, SHARE
 from telefill_ground.models.attention_gan.generator import Generator
 from telefill_ground.models.attention_gan.likeness import ChannelJudge, Runs, Statistics, energy_score
-from telefill_ground.models.batch import Batch, batches
+from telefill_ground.models.batch import Batch, batches, sent
 from telefill_ground.models.layers import squash
 from telefill_ground.models.losses import descend, gradient_penalty
 from telefill_ground.models.profile import Profile
@@ -58,7 +58,7 @@ class Adversary(nn.Module):
         truth, before = questions.truth, np.roll(questions.truth, 1, 0)
         known = ~np.isnan(truth + before)
         steps = schema.offset_of(np.where(known, truth, 1), np.where(known, before, 1)) * known
-        parts = torch.from_numpy(steps.astype(np.float32)).to(device).split(rows)
+        parts = sent(steps.astype(np.float32), device).split(rows)
         return map(RunBatch, batches(questions, context_us, rows, device, noise), parts)
 
     def step(self, generator: Generator, optimizers: list[torch.optim.Optimizer], given: RunBatch) -> Tensor:

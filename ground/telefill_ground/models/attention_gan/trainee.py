@@ -14,14 +14,14 @@ from torch import Tensor, nn
 from telefill_ground.models.attention_gan.adversary import Adversary, RunBatch
 from telefill_ground.models.attention_gan.coupling import CONTEXT_STEPS
 from telefill_ground.models.attention_gan.generator import Generator
-from telefill_ground.models.batch import Batch, batches
+from telefill_ground.models.batch import Batch, batches, drawn_batches
 from telefill_ground.models.losses import Reconstruction
 from telefill_ground.models.profile import measure
 from telefill_ground.models.trainee import Trainee
 from telefill_ground.training.examples import Flights
 from telefill_ground.training.loop import Stage
 
-BATCH_ROWS, ROUND_ROWS = 256, 4096
+BATCH_ROWS, ROUND_STEPS = 256, 16
 ENOUGH_PASSES, FEWEST_STEPS = 200, 600
 LEARNING_RATE = 3e-3
 COUPLING_CELLS = 200_000
@@ -75,7 +75,9 @@ class AttentionGan(nn.Module):
         self.texture_optimizers = self.adversary.optimizers(self.generator)
 
     def rows(self, rng: np.random.Generator) -> Iterator[Batch]:
-        return batches(self.flights.draw(rng, ROUND_ROWS), self.context_us, BATCH_ROWS, self.device)
+        return drawn_batches(
+            self.flights, rng, self.context_us, self.device, count=ROUND_STEPS, rows=BATCH_ROWS
+        )
 
     def runs(self, rng: np.random.Generator) -> Iterator[RunBatch]:
         return self.adversary.runs(self.flights, self.context_us, rng)

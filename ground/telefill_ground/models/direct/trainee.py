@@ -8,18 +8,18 @@ import torch
 from torch import Tensor, nn
 
 from telefill.samples import NEXT
-from telefill_ground.models.batch import Batch, batches
+from telefill_ground.models.batch import Batch, drawn_batches
 from telefill_ground.models.direct.frames import Centred, Ranked
 from telefill_ground.models.direct.graph import Generator, Graph
 from telefill_ground.models.losses import band_loss, descend, gradient_penalty
 from telefill_ground.models.profile import Profile, measure
 from telefill_ground.models.trainee import Trainee
-from telefill_ground.training.examples import Flights
+from telefill_ground.training.examples import Flights, Style
 from telefill_ground.training.gaps import PATTERNS, Pattern
 from telefill_ground.training.loop import Stage
 
 BATCH_ROWS, EPOCHS = 64, 500  # the paper's, for all five
-ROUND_ROWS = 2048
+ROUND_STEPS = 32
 LEARNING_RATE, DOUBT_LEARNING_RATE = 3e-3, 3e-2
 
 
@@ -64,8 +64,10 @@ class DirectGan(nn.Module):
         ]
 
     def rows(self, rng: np.random.Generator) -> Iterator[Batch]:
-        questions = self.flights.draw(rng, ROUND_ROWS, patterns=self.recipe.patterns)
-        return batches(questions, np.empty(0), BATCH_ROWS, self.device)
+        style = Style(patterns=self.recipe.patterns)
+        return drawn_batches(
+            self.flights, rng, np.empty(0), self.device, count=ROUND_STEPS, rows=BATCH_ROWS, style=style
+        )
 
     def step(self, batch: Batch) -> Tensor:
         graph, hidden = self.graph, batch.hidden
