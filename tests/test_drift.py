@@ -53,7 +53,7 @@ def test_a_wrong_model_gives_way_to_the_plain_method(tmp_path):
     variant(tmp_path / "wrong.tfm", "wrong", graph_times(-3.0))
     stream = Stream(model=tmp_path / "wrong.tfm")
     early, late = fly(stream, smooth, range(0, 400, 2)), fly(stream, smooth, range(400, 600, 2))
-    plain = fly(Stream(rate_hz=10), smooth, range(0, 600, 2))
+    plain = fly(Stream(model=None, rate_hz=10), smooth, range(0, 600, 2))
     for name in CHANNELS:
         assert filled(early, name, "live")[20:40] != pytest.approx(
             filled(plain, name, "live")[20:40], abs=1e-3

@@ -77,6 +77,7 @@ def main(args: argparse.Namespace) -> None:
     # numpy's products here are tiny, and its thread pool would only cost memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from telefill import Model, Stream, load_config
+    from telefill.model import NONE, named
     from telefill_edge.daemon import node_name
     from telefill_edge.link import Broker
     from telefill_edge.runtime import Runtime
@@ -89,8 +90,11 @@ def main(args: argparse.Namespace) -> None:
     node = node_name(config, f"-{args.shard}" if args.shard else "")
     config = config.with_mqtt(node=node)
     load = partial(Model, provider=args.provider, threads=args.threads)
+    source = named(args.model)
+    # The default model may be missing its runtime, unless it is told how to run.
+    is_loaded_as_told = source != NONE and (args.model or args.provider != "cpu" or args.threads > 1)
     stream = Stream(
-        model=load(args.model) if args.model else None,
+        model=load(source) if is_loaded_as_told else source,
         config=config,
         rate_hz=args.rate,
         delay_s=args.delay,
@@ -110,12 +114,17 @@ def main(args: argparse.Namespace) -> None:
         inbox = Inbox(node, trusted, Installer(stream, store, load))
     runtime = Runtime(stream, broker, args.shard, inbox)
 
-    if (model := stream.model) is None:
-        log.info("no --model: filling by interpolation")
-        if not stream.rate_hz and any(each.tolerance is not None for each in config.channels.values()):
-            log.info("no rate advice: it needs --rate, or rate_hz in the config")
+    if not stream.rate_hz and any(each.tolerance is not None for each in config.channels.values()):
+        log.info("no rate advice: it needs --rate, or rate_hz in the config")
+    if (model := stream.model or stream.models.default) is None:
+        log.info("filling by interpolation")
     elif model.provider_is_as_asked:
-        log.info("model %s on %s", model.bundle.checksum, model.provider)
+        log.info(
+            "%s %s on %s",
+            "model" if stream.model else "the default model",
+            model.bundle.checksum,
+            model.provider,
+        )
     else:
         log.warning(
             "%s is not usable here (it needs the edge-gpu extra and a driver): the model runs on %s",

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,51 +10,23 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from telefill.arrays import US_PER_S, Bools, Floats, Ints
+from telefill.arrays import Bools, Floats, Ints
 from telefill.filler import MODEL, Filler
+from telefill.guard import default_scores
 from telefill.samples import LAST, Queries, Samples, Track
+from telefill.tally import STRETCH_US, Tally, judged_rows, stretch_bounds
 from telefill.turns import Job
 from telefill.vehicle import Vehicle
 
 STREAMS = ("live", "dense")
-# Samples near in time err alike, so evidence is counted in stretches of at least this much.
-STRETCH_US, FEWEST_ROWS = 2 * US_PER_S, 4
-HALF_LIFE_STRETCHES = 45
-# What bounds the cost: a faster sender, or a larger fleet, has only a share of its samples judged.
-MOST_ROWS, FULLY_WATCHED_VEHICLES = 40, 8
+# What bounds the cost: a larger fleet has only a share of its stretches judged.
+FULLY_WATCHED_VEHICLES = 8
 # Filling between samples is judged by withholding one in this many.
 WITHHELD_ONE_IN = 3
-# To be benched, the model must lose by this share, by more than luck, and by an amount that matters:
-# on the ground, holding is all but exact. That amount is a share of the plain error in validation.
-LOSING_BY, STANDARD_ERRORS, NEGLIGIBLE_SHARE = 0.1, 3.0, 0.02
-WILD_IN_USUAL_ERRORS = 2.0
 # A vehicle is judged by the fleet's figures until it has this many stretches of its own.
 OWN_STRETCHES = 20
 
 log = logging.getLogger(__name__)
-
-
-class Tally:
-    """Sums in which old stretches fade. Each is [live or bridged, channels]."""
-
-    def __init__(self, usual_error: Floats) -> None:
-        self._usual_error = usual_error
-        self._sums = np.zeros((7, *usual_error.shape))
-        self.samples, self.model, self.plain, self.stretches = self._sums[:4]
-        self._excess, self._allowance, self._squares = self._sums[4:]
-        self.losing: Bools = np.zeros(usual_error.shape, bool)
-
-    def add(self, samples: Floats, model: Floats, plain: Floats) -> None:
-        kept = np.where(samples > 0, 0.5 ** (1 / HALF_LIFE_STRETCHES), 1.0)
-        self._sums *= kept
-        self._squares *= kept
-        # Large errors weigh more, but no wild sample can make the case, or stand in its way.
-        usual = self._usual_error * samples
-        weight = 1 / (model + plain + WILD_IN_USUAL_ERRORS * usual + 1e-30)
-        excess, allowance = weight * (model - plain), weight * (LOSING_BY * plain + NEGLIGIBLE_SHARE * usual)
-        self._sums += (samples, model, plain, samples > 0, excess, allowance, np.square(excess))
-        proven = self._excess > np.maximum(self._allowance, STANDARD_ERRORS * np.sqrt(self._squares))
-        self.losing = proven | (self.losing & (self._excess > 0))
 
 
 @dataclass
@@ -68,10 +40,11 @@ class Watch:
 
     def __init__(self, filler: Filler) -> None:
         self._filler = filler
-        self._fleet = Tally(filler.fallback_error)
+        self._fleet = Tally(filler)
         self._records: WeakKeyDictionary[Vehicle, _Record] = WeakKeyDictionary()
         self._has_benched = False
         self._active = bool(filler.uses_model.any())
+        self._uses_trained = filler.uses_model & ~filler.by_default
 
     def benched(self, jobs: Sequence[Job]) -> Bools | None:
         """[jobs, live or bridged, channels] where the model is not to be used."""
@@ -102,9 +75,7 @@ class Watch:
                 continue
             record = self._records.get(job.vehicle)
             if record is None:
-                record = self._records[job.vehicle] = _Record(
-                    Tally(self._filler.fallback_error), len(self._records)
-                )
+                record = self._records[job.vehicle] = _Record(Tally(self._filler), len(self._records))
             record.passed_over += 1
             if record.passed_over % math.ceil(vehicles / FULLY_WATCHED_VEHICLES) == 0:
                 self._judge(job, bounds, record.tally)
@@ -117,18 +88,23 @@ class Watch:
         return verdict
 
     def _judge(self, job: Job, bounds: list[int], tally: Tally) -> None:
-        rows = np.concatenate(
-            [np.arange(start, end, math.ceil((end - start) / MOST_ROWS)) for start, end in pairwise(bounds)]
-        )
-        probed, scores = self._scores(job.segment.buffer.track(), rows, job.segment.dense.delay_us)
+        rows, track, filler = judged_rows(bounds), job.segment.buffer.track(), self._filler
+        parts = [self._scores(track, rows, job.segment.dense.delay_us)] if self._uses_trained.any() else []
+        if filler.default:
+            samples = Samples(filler.schema, [Track(track.time_us, track.values)])
+            parts.append((rows, default_scores(filler, samples, 0 * rows, track.time_us[rows])))
         before = tally.losing
         for start, end in pairwise(bounds):
-            sums = scores[:, (probed >= start) & (probed < end)].sum(1)
+            sums = np.sum(
+                [scores[:, (probed >= start) & (probed < end)].sum(1) for probed, scores in parts], 0
+            )
             tally.add(*sums)
             self._fleet.add(*sums)
         self._has_benched |= bool(tally.losing.any() or self._fleet.losing.any())
         for mode, column in np.argwhere(tally.losing != before).tolist():
-            log.warning(
+            # The default model is expected to lose here and there.
+            log.log(
+                logging.DEBUG if filler.by_default[column] else logging.WARNING,
                 "%s: the model %s on %s (%s), at %.3g times the plain method's error",
                 job.vehicle.name,
                 "is benched" if tally.losing[mode, column] else "is back",
@@ -149,10 +125,10 @@ class Watch:
         time_us = track.time_us[probed] - 1  # so that the sample itself lies ahead
         queries = Queries(mode, time_us, time_us + mode * delay_us)
         near = Samples(schema, tracks).around(queries, filler.context_us, filler.trained)
-        candidates, prediction = filler.candidates(near, time_us)
+        candidates, prediction = filler.candidates(near, time_us, self._uses_trained[mode])
 
         counted = np.concatenate([sampled[rows], withheld[between]]) & (near.bridged == mode[:, None])
-        counted &= filler.uses_model[mode] & ~np.isnan(prediction.std)
+        counted &= self._uses_trained[mode] & ~np.isnan(prediction.std)
         counted &= -near.offset_s[LAST] <= 2 * filler.max_gap_s
         truth = schema.offset_of(np.where(counted, values[probed], near.origin), near.origin)
         errors = schema.length(candidates - truth)
@@ -170,10 +146,7 @@ def _new_stretches(job: Job) -> list[int]:
         return []
     # The newest row may still lack some of its sensors.
     passed = min(bisect_left(times_us, live_us), len(times_us) - 1)
-    bounds = [bisect_right(times_us, segment.watched_us)]
-    while (
-        end := max(bisect_right(times_us, segment.watched_us + STRETCH_US), bounds[-1] + FEWEST_ROWS)
-    ) <= passed:
-        bounds.append(end)
-        segment.watched_us = times_us[end - 1]
+    bounds = stretch_bounds(times_us, segment.watched_us, passed)
+    if len(bounds) > 1:
+        segment.watched_us = times_us[bounds[-1] - 1]
     return bounds

@@ -12,8 +12,9 @@ from telefill.arrays import US_PER_S, Bools, Floats, Ints
 from telefill.bundle import Method, Outcome
 from telefill.channels import Schema
 from telefill.config import MAX_WAIT_S, Config
+from telefill.default import gather, has_shape
 from telefill.errors import TelefillError
-from telefill.graph import Noise, graph_inputs
+from telefill.graph import GraphInputs, Noise, graph_inputs
 from telefill.grid import Grid
 from telefill.model import Model, Prediction
 from telefill.samples import LAST, NEXT, Columns, Neighbours, Queries, Samples
@@ -26,6 +27,7 @@ CELLS_PER_BATCH = 2560
 # A batch also costs a call for each angle, position and label, which a wide table must spread.
 FEWEST_ROWS_PER_BATCH = 64
 USUAL_INTERVALS_IN_MAX_GAP = 3
+_UNVALIDATED = Outcome(method="model")
 
 
 class Rows(NamedTuple):
@@ -45,7 +47,8 @@ class ModelHealth:
 class Filler:
     """Fills rows from the samples around them. It keeps nothing between calls but the model's health.
 
-    A model's channels must all be in `schema`. Any others are interpolated.
+    The channels of `model`, a trained one, must all be in `schema`. Any others are filled by `default`,
+    or without that interpolated.
     """
 
     def __init__(
@@ -55,6 +58,7 @@ class Filler:
         rate_hz: float,
         model: Model | None = None,
         *,
+        default: Model | None = None,
         texture_seed: int | None = None,
     ) -> None:
         self.schema = schema
@@ -73,10 +77,14 @@ class Filler:
         )
         validation = model.manifest.validation if model else {}
         self._modelled = np.array([name in validation for name in schema.names], bool) & ~schema.discrete
+        self.by_default: Bools = ~self._modelled & ~schema.discrete & bool(default)
+        self.default = default if self.by_default.any() else None
+        held = Outcome(method="hold")
+        others = (_UNVALIDATED, _UNVALIDATED) if default else (held, Outcome(method="pchip"))
         outcomes = [
             (validation[name].live, validation[name].bridged)
             if modelled
-            else (Outcome(method="hold"), Outcome(method="hold" if discrete else "pchip"))
+            else ((held, held) if discrete else others)
             for name, modelled, discrete in zip(schema.names, self._modelled, schema.discrete, strict=True)
         ]
 
@@ -104,11 +112,13 @@ class Filler:
     ) -> Rows:
         """With `snap`, a sample within a tenth of a period stands for the row; else only one at its time.
 
-        `benched` [tracks, live or bridged, channels] is where the fallback stands in for the model.
+        `benched` [rows, live or bridged, channels] is where the fallback stands in for the model.
         """
         within_s = self.grid.measured_within_us / US_PER_S if snap else 0.0
         parts = [
-            self._fill_batch(samples, queries.take(rows), within_s, benched)
+            self._fill_batch(
+                samples, queries.take(rows), within_s, None if benched is None else benched[rows]
+            )
             for rows in self.batches(len(queries.track))
         ]
         return parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True)))
@@ -118,36 +128,41 @@ class Filler:
     ) -> tuple[Floats, Prediction]:
         """Every method's local offsets [METHODS, rows, channels], and the model's prediction.
 
-        Where the model has nothing to say, or the row is not `wanted`, it predicts PCHIP with a NaN `std`.
+        Where the model has nothing to say, it predicts PCHIP with a NaN `std`. So it may where the cell is
+        not `wanted` [rows, channels]. Without that, only the trained model is asked.
         """
         estimates = plain.estimates(near)
         anchor = estimates[plain.PCHIP]
         outputs = np.stack([anchor, np.full_like(anchor, np.nan), np.zeros_like(anchor)])
-        if self.model and (wanted is None or wanted.any()):
-            rows = slice(None) if wanted is None or wanted.all() else np.flatnonzero(wanted)
+        wanted = np.broadcast_to(self._modelled, anchor.shape) if wanted is None else wanted
+        failures: list[tuple[Ints, str]] = []
+        asked = np.flatnonzero(wanted[:, self.trained].any(1))
+        if self.model and len(asked):
+            rows = slice(None) if len(asked) == len(anchor) else asked
+            noise = self._noise.at(time_us[rows]) if self._noise else None
+            own = near.of_rows(rows).of_channels(self.trained)
+            inputs = graph_inputs(own, anchor[rows][:, self.trained], noise)
             predicted = np.full_like(outputs[..., self.trained], np.nan)
-            predicted[:, rows] = self._predict(self.model, near.of_rows(rows), anchor[rows], time_us[rows])
+            predicted[:, rows] = _predict(self.model, inputs, asked[:, None], failures)
             usable = np.isfinite(predicted).all(0) & (near.present[LAST] & self._modelled)[:, self.trained]
             outputs[..., self.trained] = np.where(usable, predicted, outputs[..., self.trained])
+        ran = bool(self.model and len(asked))
+        if self.default and (wanted := wanted & self.by_default).any():
+            wanted &= has_shape(near)
+            outputs[1, wanted] = 0.0  # where the neighbours are flat or straight
+            if len((cells := gather(near, anchor, wanted)).places):
+                predicted = _predict(self.default, cells.inputs(), cells.places // len(self.schema), failures)
+                flat, usable, ran = outputs.reshape(3, -1), np.isfinite(predicted[:, 0]).all(0), True
+                flat[1, cells.places] = np.nan
+                flat[:2, cells.places[usable]] = (predicted[:2, 0] * cells.scale)[:, usable]
+        if ran:
+            self.health.error = failures[0][1] if failures else None
+            self.health.failed_rows += len({row for rows, _ in failures for row in rows.tolist()})
         return np.concatenate([estimates, outputs[:1]]), Prediction(*outputs)
 
     def spread(self, local: Floats, prediction: Prediction) -> Floats:
         """The model's uncertainty about `local`, which grows where that is not its own estimate."""
         return self.schema.length(np.hypot(prediction.std, local - prediction.estimate))
-
-    def _predict(self, model: Model, near: Neighbours, anchor: Floats, time_us: Ints) -> Floats:
-        noise = self._noise.at(time_us) if self._noise else None
-        inputs = graph_inputs(near.of_channels(self.trained), anchor[:, self.trained], noise)
-        try:
-            predicted = np.stack(model.run(inputs))
-        except Exception as error:  # whatever breaks in the runtime, interpolation must carry on
-            predicted = np.full((3, *inputs["anchor"].shape), np.nan)
-            self.health.error = " ".join(str(error).split())[:200] or type(error).__name__
-        else:
-            self.health.error = None if np.isfinite(predicted).all() else "its output is not finite"
-        if self.health.error:
-            self.health.failed_rows += int((~np.isfinite(predicted)).any((0, 2)).sum())
-        return predicted
 
     def _fill_batch(
         self, samples: Samples, queries: Queries, measured_within_s: float, benched: Bools | None
@@ -160,10 +175,10 @@ class Filler:
         measured, behind = distance_s <= measured_within_s + 1e-9, behind_s <= ahead_s
         # A sampler's sample may yet be refused its tick.
         to_fill = ~measured if near.marks is None else distance_s > 0
-        candidates, prediction = self.candidates(near, queries.time_us, np.asarray(to_fill.any(1)))
+        candidates, prediction = self.candidates(near, queries.time_us, to_fill)
         method = np.where(bridged, self._method[1], self._method[0])
         if benched is not None:
-            out = np.where(bridged, benched[queries.track, 1], benched[queries.track, 0])
+            out = np.where(bridged, benched[:, 1], benched[:, 0])
             method = np.where(out, np.where(bridged, self.fallback[1], self.fallback[0]), method)
             # A model that is wrong about the value is no guide to its uncertainty either.
             prediction.std[out], prediction.texture[out] = np.nan, 0.0
@@ -203,6 +218,18 @@ class Filler:
             usual = np.take_along_axis(np.sort(intervals, axis=0), place[None], axis=0)[0] * (counts > 1)
             within[far] = distance_s[far] <= np.minimum(USUAL_INTERVALS_IN_MAX_GAP * usual, MAX_WAIT_S)
         return within
+
+
+def _predict(model: Model, inputs: GraphInputs, rows: Ints, failures: list[tuple[Ints, str]]) -> Floats:
+    """The outputs, stacked. If any is unusable, the `rows` of those and the reason join `failures`."""
+    try:
+        predicted, reason = np.stack(model.run(inputs)), "its output is not finite"
+    except Exception as error:  # whatever breaks in the runtime, interpolation must carry on
+        predicted = np.full((3, *inputs["anchor"].shape), np.nan)
+        reason = " ".join(str(error).split())[:200] or type(error).__name__
+    if not (finite := np.isfinite(predicted)).all():
+        failures.append((np.broadcast_to(rows, predicted.shape[1:])[~finite.all(0)], reason))
+    return predicted
 
 
 def _best_plain(outcome: Outcome) -> Method:

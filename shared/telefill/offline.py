@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,8 @@ from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, Channel, Schema, clashe
 from telefill.config import Config, ConfigSource, as_config
 from telefill.errors import TelefillError
 from telefill.filler import Filler, Rows
-from telefill.model import Model, as_model
+from telefill.guard import Guard
+from telefill.model import DEFAULT, ModelSource, as_models
 from telefill.samples import Queries, Samples
 from telefill.sampling.marks import MARKS_KEY
 from telefill.sampling.thinned import Thinned
@@ -32,7 +32,7 @@ def fill(
     time_s: ArrayLike,
     columns: Mapping[str, ArrayLike],
     *,
-    model: Model | str | Path | None = None,
+    model: ModelSource = DEFAULT,
     config: ConfigSource = None,
     rate_hz: float | None = None,
     delay_s: float | None = None,
@@ -43,11 +43,11 @@ def fill(
 
     Without `rate_hz` the rows stay as they are; with it they are ticks of a regular grid. With
     `delay_s`, a row uses no sample more than that far ahead of it. Each column `x` comes back with
-    `x_filled` (1 filled, 0 measured, -1 left out) and `x_std`.
+    `x_filled` (1 filled, 0 measured, -1 left out) and `x_std`. With `model=None` it only interpolates.
     """
     filling = Filling(
         as_table(time_s, columns),
-        as_model(model),
+        model,
         as_config(config),
         rate_hz=rate_hz,
         delay_s=delay_s,
@@ -73,7 +73,7 @@ class Filling:
     def __init__(
         self,
         given: Table,
-        model: Model | None,
+        model: ModelSource,
         config: Config,
         *,
         rate_hz: float | None = None,
@@ -81,16 +81,20 @@ class Filling:
         texture_seed: int | None = None,
     ) -> None:
         config = config.overridden(rate_hz=rate_hz, delay_s=delay_s)
+        models = as_models(model)
+        trained = models.trained
         marks = {name: column for name, column in given.columns.items() if name.casefold() == MARKS_KEY}
         given = Table(given.time_s, {name: each for name, each in given.columns.items() if name not in marks})
-        described = guess.merge_channels(model.manifest.channels if model else {}, config.channels)
+        described = guess.merge_channels(models.channels, config.channels)
         table = given.spelled_as(described)
         thinned = Thinned(next(iter(marks.values()), np.empty(0)), table)
         schema = _schema(table, described, thinned.channels(described))
         usual_rate_hz = config.rate_hz or (
-            model.manifest.rate_hz if model else thinned.rate_hz or guess.rate_hz([table])
+            trained.manifest.rate_hz if trained else thinned.rate_hz or guess.rate_hz([table])
         )
-        self._filler = Filler(schema, config, usual_rate_hz, model, texture_seed=texture_seed)
+        self._filler = Filler(
+            schema, config, usual_rate_hz, trained, default=models.default, texture_seed=texture_seed
+        )
         self._ahead_us = microseconds(2 * LARGEST_TIME_S if delay_s is None else delay_s)
         self._columns = given.columns
         self._places = dict(zip(given.columns, map(schema.index.get, table.columns), strict=True))
@@ -110,6 +114,7 @@ class Filling:
         tracks = segments.tracks
         del segments  # a grid needs no second copy of the values while the samples are gathered
         self._samples = Samples(schema, tracks)
+        self._guard = Guard(self._filler, self._samples, [track.time_us for track in tracks], delay_s)
 
     @property
     def blended(self) -> set[str]:
@@ -128,7 +133,7 @@ class Filling:
             time_us = self._time_us[rows]
             queries = Queries(self._track[rows], time_us, time_us + self._ahead_us)
             if self._recorded is None:
-                filled = self._filler.fill(self._samples, queries)
+                filled = self._filler.fill(self._samples, queries, benched=self._guard.benched(queries))
                 kept = ~np.isnan(filled.values).all(1)
                 yield self._block(
                     rows[kept], Rows(filled.values[kept], filled.filled[kept], filled.std[kept])
@@ -143,7 +148,10 @@ class Filling:
         rows = Rows(values, ~recorded, np.where(recorded, 0.0, np.nan))
         gappy = np.flatnonzero((~recorded & self._samples.heard).any(1))
         if len(gappy):
-            estimated = self._filler.fill(self._samples, queries.take(gappy), snap=False)
+            queries = queries.take(gappy)
+            estimated = self._filler.fill(
+                self._samples, queries, snap=False, benched=self._guard.benched(queries)
+            )
             rows.values[gappy] = np.where(recorded[gappy], rows.values[gappy], estimated.values)
             rows.std[gappy] = np.where(recorded[gappy], 0.0, estimated.std)
         return rows
@@ -185,7 +193,7 @@ def _schema(table: Table, described: Mapping[str, Channel], marked: Mapping[str,
     channels = {**described, **others, **marked}
     schema = guess.complete(channels, table.columns)
     if guessed := [name for name, each in channels.items() if each.kind is None and name in table.columns]:
-        log.info("guessed, and filled without a model: %s", guess.summary(schema, guessed))
+        log.info("guessed, and filled without a trained model: %s", guess.summary(schema, guessed))
     return schema
 
 

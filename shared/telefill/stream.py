@@ -5,7 +5,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from telefill.drift import Watch
 from telefill.errors import TelefillError
 from telefill.filler import Filler, ModelHealth
 from telefill.layout import RowLayout
-from telefill.model import Model, as_model
+from telefill.model import DEFAULT, Model, ModelSource, as_models
 from telefill.pacing import Cursor, LiveSegment, StreamName
 from telefill.rate_finder import MAX_SAMPLES_FOR_RATE, RateFinder
 from telefill.regimes import REGIME_KEY
@@ -51,7 +50,7 @@ class Stream:
     def __init__(
         self,
         *,
-        model: Model | str | Path | None = None,
+        model: ModelSource = DEFAULT,
         config: ConfigSource = None,
         rate_hz: float | None = None,
         delay_s: float | None = None,
@@ -59,15 +58,15 @@ class Stream:
         seed: int = 0,
         derivations: Sequence[Derivation] = (),
     ) -> None:
-        self.model = as_model(model)
+        self.models = as_models(model)
         self.config = as_config(config).overridden(rate_hz=rate_hz, delay_s=delay_s)
         self.rate_hz = self.config.rate_hz or (self.model.manifest.rate_hz if self.model else None)
         self.counters = Counters()
-        self.health = ModelHealth()
+        self.health = ModelHealth(error=self.models.problem)
         self.vehicles: dict[str, Vehicle] = {}
         self.next_due_s = math.inf
         self.backlog_s = 0.0  # how far behind whatever takes the rows is, which slows the advice
-        trained = self.model.manifest.channels if self.model else {}
+        trained = self.models.channels
         described = guess.merge_channels(trained, self.config.channels)
         grows = not described
         for derivation in derivations:
@@ -85,6 +84,11 @@ class Stream:
         self._texture_seed = seed if realistic else None
         self._fleet = Fleet(self._filler(), self.config, self.counters, self.channels, max_rows=0)
         self._reconfigure()
+
+    @property
+    def model(self) -> Model | None:
+        """The trained one."""
+        return self.models.trained
 
     def push(self, vehicle: str, message: wire.Message, now_s: float) -> None:
         """Take one message. A bad one is counted, and raises TelefillError with the reason."""
@@ -128,13 +132,14 @@ class Stream:
         if len(self.vehicles) < len(before):
             self._share_memory()
 
-    def use(self, model: Model | None) -> None:
-        """Fill the next rows with this model. The rate stays, and channels that it lacks are interpolated."""
-        if model:
-            self.channels.describe(self.described_by(model))
-        self.model, self.health = model, ModelHealth(self.health.failed_rows)
-        if model and not self.rate_hz:
-            self._start_at(model.manifest.rate_hz)
+    def use(self, model: ModelSource) -> None:
+        """Fill the next rows with this model. The rate stays; the default fills channels that it lacks."""
+        models = as_models(model)
+        if models.trained:
+            self.channels.describe(self.described_by(models.trained))
+        self.models, self.health = models, ModelHealth(self.health.failed_rows, models.problem)
+        if self.model and not self.rate_hz:
+            self._start_at(self.model.manifest.rate_hz)
         else:
             self._reconfigure()
 
@@ -163,7 +168,14 @@ class Stream:
 
     def _filler(self) -> Filler:
         schema, rate_hz = self.channels.schema, self.rate_hz or 1.0
-        filler = Filler(schema, self.config, rate_hz, self.model, texture_seed=self._texture_seed)
+        filler = Filler(
+            schema,
+            self.config,
+            rate_hz,
+            self.model,
+            default=self.models.default,
+            texture_seed=self._texture_seed,
+        )
         filler.health = self.health
         return filler
 
@@ -248,7 +260,8 @@ class Stream:
         track, ticks, delays_us = np.array(wanted).T
         times_us = filler.grid.times_us(ticks)
         queries = Queries(track, times_us, times_us + delays_us)
-        filled = filler.fill(samples, queries, benched=self.watch.benched(jobs))
+        benched = self.watch.benched(jobs)
+        filled = filler.fill(samples, queries, benched=None if benched is None else benched[track])
         messages = self._layout.fields(filler.grid.times_s(ticks), filled)
 
         rows, subjects = [], []

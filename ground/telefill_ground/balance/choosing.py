@@ -113,7 +113,7 @@ def _aligned(source: Source, channels: dict[str, Channel], rows: Ints) -> dict[s
         own = slice(start, start := start + len(flight.table.time_s))
         if parts := {name: column[own] for name, column in columns.items() if has_value(column[own]).any()}:
             config = Config(channels={name: channels[name] for name in parts})
-            filled = fill(flight.table.time_s, parts, config=config).columns
+            filled = fill(flight.table.time_s, parts, model=None, config=config).columns
             for name, part in parts.items():
                 part[:] = filled[name]
     return columns

@@ -13,7 +13,9 @@ EXTRA = "edge,logs"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_log_arguments(parser)
     parser.add_argument(
-        "--model", type=Path, help="a bundle from `telefill train`; without one, interpolation"
+        "--model",
+        type=Path,
+        help="a bundle from `telefill train`; without one, the default model; `none` to interpolate",
     )
     parser.add_argument(
         "--regimes",
@@ -28,8 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from telefill import Model, load_config
+    from telefill import load_config
     from telefill.files import check_output
+    from telefill.model import as_models, named
     from telefill.regimes import RegimeModel
     from telefill_ground.commands.stated import with_stated
     from telefill_ground.evaluation import page
@@ -44,15 +47,15 @@ def main(args: argparse.Namespace) -> None:
         check_output(output, [*paths, args.config, args.model, args.regimes])
     if outputs and args.output.suffix.lower() not in (".html", ".htm"):
         raise TelefillError(f"-o names the page, so {args.output} must end in .html; the JSON goes beside it")
-    model = Model(args.model) if args.model else None
+    models = as_models(named(args.model))
+    model = models.trained
     regime_model = RegimeModel(args.regimes) if args.regimes else None
 
     names_differ = len({path.name for path in paths}) == len(paths)
     real = inputs.real_flights([inputs.read_unbiased(path, args) for path in paths])
     flights = {_text(each.path.name if names_differ else str(each.path)): each for each in real}
-    trained = model.manifest.channels if model else None
-    config = with_stated(config, list(flights.values()), trained, config_chooses=True)
-    study = prepare({name: flight.table for name, flight in flights.items()}, config, model)
+    config = with_stated(config, list(flights.values()), models.channels or None, config_chooses=True)
+    study = prepare({name: flight.table for name, flight in flights.items()}, config, models)
     name = _text(args.model.name) if model else ""
     evaluation = evaluate(study, config, model, name, curve=bool(outputs), regime_model=regime_model)
     if outputs:  # first, so that a pipe into `head` cannot cost the report

@@ -21,20 +21,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from telefill import Model, load_config, offline
+    from telefill import load_config, offline
+    from telefill.model import as_models, named
     from telefill.table import as_table
     from telefill_ground.commands.stated import with_stated
     from telefill_ground.logs import Log
     from telefill_ground.logs.output import Output, still_integers
 
     config = load_config(args.config).overridden(rate_hz=args.rate, delay_s=args.delay)
-    model = Model(args.model) if args.model else None
+    models = as_models(named(args.model))
 
     def fill(flight: Log) -> Output:
         filling = offline.Filling(
             as_table(flight.table.time_s, flight.table.columns),
-            model,
-            with_stated(config, [flight], model.manifest.channels if model else None),
+            models,
+            with_stated(config, [flight], models.channels or None),
             rate_hz=args.rate,
             delay_s=args.delay,
             texture_seed=args.seed if args.realistic else None,

@@ -25,4 +25,8 @@ def main(args: argparse.Namespace) -> None:
     if len(content) > MAX_BUNDLE_BYTES:
         raise TelefillError(f"{args.model} is over the limit of {MAX_BUNDLE_BYTES >> 20} MB for a push")
     bundle = load_bundle(Received(str(args.model), content), max_bytes=MAX_UNPACKED_BYTES)
+    if not bundle.manifest.channels:
+        raise TelefillError(
+            f"{args.model} is a default model, which nodes have; return to it with `telefill rollback`"
+        )
     ordering.order(args, Cargo(bundle.checksum, content))

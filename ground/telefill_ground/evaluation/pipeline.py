@@ -52,7 +52,7 @@ def evaluate(
         )
         for subject, error, trials in zip(study.subjects, errors.T, gaps.trials(), strict=True)
     ]
-    described = None
+    default, described = study.filler.default, None
     if model:
         described = ModelResult(
             name=model_name,
@@ -66,10 +66,16 @@ def evaluate(
     return Evaluation(
         telefill=metadata.version("telefill"),
         verdict=verdict.decide(
-            sampled, full_rate, quantities, described, suggested=study.tolerances_suggested
+            sampled,
+            full_rate,
+            quantities,
+            described,
+            suggested=study.tolerances_suggested,
+            by_default=bool(default),
         ),
         notes=[*(_model_notes(study, model) if model else []), *_notes(study, config, share_measured)],
         model=described,
+        default_model=default.bundle.checksum if default else None,
         flights=study.flights,
         tolerances_suggested=study.tolerances_suggested,
         format=study.config.sampler.format,
@@ -116,7 +122,8 @@ def _model_notes(study: Study, model: Model) -> list[str]:
         len(model.manifest.channels),
     )
     if others := [each.quantity.name for each in numeric if each.column >= known]:
-        notes.append(f"Not in the model, so interpolated and no part of its verdict: {listed(others)}.")
+        filled = "left to the default model" if study.filler.default else "interpolated"
+        notes.append(f"Not in the model, so {filled} and no part of its verdict: {listed(others)}.")
     trained = [each.interval_s for each in numeric if each.column < known]
     step_s = float(np.median(trained)) if trained else model.manifest.step_s
     if abs(np.log(step_s / model.manifest.step_s)) > np.log(LARGEST_CHANGE_OF_PACE):

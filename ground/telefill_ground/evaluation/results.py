@@ -106,6 +106,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     notes: list[str]
     model: ModelResult | None
+    default_model: str | None  # its checksum, if it filled any channel
     flights: list[FlightResult]
     tolerances_suggested: bool
     format: Format

@@ -15,7 +15,7 @@ from telefill.config import Config, Sampling
 from telefill.errors import TelefillError
 from telefill.filler import Filler
 from telefill.kinds import Quantity
-from telefill.model import Model
+from telefill.model import Model, ModelSource, as_models
 from telefill.samples import Track
 from telefill.sampling import marks
 from telefill.sampling.parcel import bound_of
@@ -46,7 +46,7 @@ class Subject(NamedTuple):
 class Study:
     schema: Schema
     config: Config  # complete: with every channel, its tolerance, and the rate
-    filler: Filler  # without the model, if that has seen every flight
+    filler: Filler  # without the trained model, if that has seen every flight
     subjects: list[Subject]
     flights: list[FlightResult]
     stretches: list[Stretch]  # those to measure
@@ -59,9 +59,10 @@ class Study:
         return sum(stretch.duration_s for stretch in self.stretches)
 
 
-def prepare(tables: Mapping[str, Table], config: Config, model: Model | None) -> Study:
+def prepare(tables: Mapping[str, Table], config: Config, source: ModelSource) -> Study:
     """`tables` are whole flights by name."""
     notes: list[str] = []
+    model, default, _ = as_models(source)
     for name, table in tables.items():
         with _naming(name):
             marks.refuse_thinned(table.columns)
@@ -109,7 +110,7 @@ def prepare(tables: Mapping[str, Table], config: Config, model: Model | None) ->
         channels=schema.channels,
         sampler=Sampling(format=config.sampler.format),
     )
-    filler = Filler(schema, complete, rate_hz, model)
+    filler = Filler(schema, complete, rate_hz, model, default=default)
     longest = max(counted, key=lambda stretch: stretch.duration_s)
     return Study(schema, complete, filler, subjects, flights, stretches, longest, suggested, notes)
 

@@ -24,6 +24,7 @@ WORTHWHILE_GAIN = 0.05
 PROMISED_COVERAGE = 0.85
 # One channel that a method fills almost exactly must not decide for all.
 LARGEST_RATIO = 10.0
+_PLACES = {"dense": "in the dense stream", "live": "live", "outage": "while a sensor is out"}
 
 
 def standings(trials: Sequence[Trial]) -> dict[Situation, Standing]:
@@ -64,8 +65,9 @@ def decide(
     model: ModelResult | None,
     *,
     suggested: bool,
+    by_default: bool,
 ) -> Verdict:
-    worth, answer, detail = _model(quantities, model)
+    worth, answer, detail = _model(quantities, model, by_default)
     return Verdict(
         saving=f"At {'suggested' if suggested else 'your'} tolerances, {number(link.mb_per_hour)} MB an hour "
         f"instead of {number(full_rate_mb_per_hour)}.",
@@ -100,35 +102,46 @@ def _error(link: LinkResult, full_rate_mb_per_hour: float) -> str:
     return text
 
 
-def _model(quantities: Sequence[QuantityResult], model: ModelResult | None) -> tuple[Worth, str, str]:
-    if not model:
-        return (
-            "unknown",
-            "No model was given, so gaps are interpolated.",
-            "The saving needs none. To see what one would add, train it on other flights and "
-            "evaluate again with it.",
-        )
-    if not model.judged:
-        return (
-            "unknown",
-            "The model cannot be judged: it has seen every one of these flights.",
-            "All figures are therefore of interpolation alone; the saving needs no model. "
-            "Evaluate it on flights that it was not trained on.",
-        )
-    moving = [each for each in quantities if each.in_model and each.kind != "discrete"]
+def _beside_plain(quantities: Sequence[QuantityResult]) -> tuple[dict[Situation, float], str]:
+    """The typical ratios to the best plain method and a sentence on them, if there are readings enough."""
+    moving = [each for each in quantities if each.kind != "discrete"]
     ratios = {
         situation: _typical(found)
         for situation in SITUATIONS
         if (found := [each.standings[situation].ratio for each in moving if situation in each.standings])
     }
     if not {"dense", "live"} <= ratios.keys():
-        return "unknown", "The model cannot be judged on so few changing readings.", "Give it longer logs."
-
-    places = {"dense": "in the dense stream", "live": "live", "outage": "while a sensor is out"}
-    figures = [f"{_change(ratio)} {places[situation]}" for situation, ratio in ratios.items()]
+        return {}, ""
+    figures = [f"{_change(ratio)} {_PLACES[situation]}" for situation, ratio in ratios.items()]
     detail = f"Beside each channel's best of hold, linear and PCHIP, its mean error is {', '.join(figures)}."
     if lost := [each.name for each in moving if any(s.ratio > 1 + TIE for s in each.standings.values())]:
         detail += f" A plain method wins somewhere for {listed(lost)}."
+    return ratios, detail
+
+
+def _model(
+    quantities: Sequence[QuantityResult], model: ModelResult | None, by_default: bool
+) -> tuple[Worth, str, str]:
+    if not model:
+        filled = "the default one fills the gaps" if by_default else "gaps are interpolated"
+        figures = _beside_plain(quantities)[1] if by_default else ""
+        return (
+            "unknown",
+            f"No model was given, so {filled}.",
+            f"{figures} The saving needs none. To see what a trained one would add, train it on other "
+            "flights and evaluate again with it.".lstrip(),
+        )
+    if not model.judged:
+        return (
+            "unknown",
+            "The model cannot be judged: it has seen every one of these flights.",
+            f"All figures are therefore of {'the default model' if by_default else 'interpolation'} alone; "
+            "the saving needs no model. Evaluate it on flights that it was not trained on.",
+        )
+    ratios, detail = _beside_plain([each for each in quantities if each.in_model])
+    if not ratios:
+        return "unknown", "The model cannot be judged on so few changing readings.", "Give it longer logs."
+
     detail += " The saving in bytes needs no model."
     if not model.knows_its_flights:
         detail += " If it was trained on these flights, which its bundle cannot tell, this flatters it."
@@ -138,7 +151,7 @@ def _model(quantities: Sequence[QuantityResult], model: ModelResult | None) -> t
     only = (
         ""
         if {"dense", "live"} <= set(gains)
-        else ", but only " + " and ".join(places[each] for each in gains)
+        else ", but only " + " and ".join(_PLACES[each] for each in gains)
     )
     return "yes", f"The model is worth having{only}.", detail
 

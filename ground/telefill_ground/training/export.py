@@ -30,9 +30,15 @@ def to_onnx(
     example: Mapping[str, Tensor],
     outputs: Sequence[str],
     row_axes: Mapping[str, int] | None = None,
+    *,
+    any_channels: bool = False,
 ) -> bytes:
-    """Any number of rows may run. They lie on each tensor's first axis, unless `row_axes` says otherwise."""
-    axes = {name: {(row_axes or {}).get(name, 0): "rows"} for name in (*example, *outputs)}
+    """Any number of rows may run. They lie on each tensor's first axis, unless `row_axes` says otherwise.
+
+    With `any_channels`, so may any number of channels, on the axis after that.
+    """
+    free = ["rows", "channels"] if any_channels else ["rows"]
+    axes = {name: dict(enumerate(free, (row_axes or {}).get(name, 0))) for name in (*example, *outputs)}
     file = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but the newer one takes twenty times as long and writes

@@ -1,0 +1,1 @@
+"""Training the model that ships in the package. See docs/default-model.md."""

@@ -1,0 +1,119 @@
+"""Scoring the default model on the samples at hand, and benching it in a file as a stream would."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from telefill import plain
+from telefill.arrays import Bools, Floats, Ints, microseconds
+from telefill.filler import MODEL, Filler
+from telefill.samples import LAST, NEIGHBOURS, NEXT, Neighbours, Queries, Samples
+from telefill.tally import Tally, judged_rows, stretch_bounds
+
+LIVE, BRIDGED = range(2)
+# What bounds the cost in a long file: every second stretch is judged after this many, then every third.
+FULLY_JUDGED_STRETCHES = 200
+# For each mode, the places of the samples that predict, and of the one that they predict.
+_TRIALS = (
+    (np.arange(NEXT), NEXT),
+    (np.array([*range(LAST - 1), LAST, NEXT]), LAST - 1),
+)
+
+
+def default_scores(
+    filler: Filler, samples: Samples, track: Ints, time_us: Ints, modes: Sequence[int] = (LIVE, BRIDGED)
+) -> Floats:
+    """[count, model's error, plain error; rows, live or bridged, channels], from no later sample.
+
+    Each sample at `time_us` is predicted from those before it, and the second before it from those around.
+    """
+    arrived = samples.around(Queries(track, time_us - 1, time_us), np.empty(0))
+    scores = np.zeros((3, len(time_us), 2, len(filler.schema)))
+    for mode in modes:
+        near, truth = _withholding(arrived, *_TRIALS[mode])
+        counted = arrived.present[NEXT] & filler.by_default & (near.bridged == mode)
+        counted &= -near.offset_s[LAST] <= 2 * filler.max_gap_s
+        candidates, prediction = filler.candidates(near, time_us, counted)
+        errors = filler.schema.length(candidates[[MODEL, plain.PCHIP]] - truth)
+        counted &= ~np.isnan(prediction.std)
+        scores[:, :, mode] = np.where(counted, (counted, *errors), 0.0)
+    return scores
+
+
+def _withholding(near: Neighbours, kept: Ints, withheld: int) -> tuple[Neighbours, Floats]:
+    """The neighbours of the `withheld` one among those `kept`, and its own local offset."""
+    wanted = np.arange(NEIGHBOURS) - NEXT + (kept < withheld).sum()
+    places = kept[wanted.clip(0, len(kept) - 1)]
+    present = near.present[places] & ((wanted >= 0) & (wanted < len(kept)))[:, None, None]
+    origin = near.local[places[LAST]]
+    offset_s, local = near.offset_s[places] - near.offset_s[withheld], near.local[places] - origin
+    return Neighbours(present, offset_s, local, near.received, near.context), near.local[withheld] - origin
+
+
+class Guard:
+    """The verdicts that a stream would reach on a file's tracks, taken as one vehicle's."""
+
+    def __init__(
+        self, filler: Filler, samples: Samples, times_us: Sequence[Ints], delay_s: float | None
+    ) -> None:
+        self._filler, self._samples, self._times_us = filler, samples, times_us
+        self._delay_us = microseconds(delay_s or 0)
+        self._modes = (BRIDGED,) if delay_s is None else (LIVE, BRIDGED) if delay_s else (LIVE,)
+
+    def benched(self, queries: Queries) -> Bools | None:
+        """[rows, live or bridged, channels] where the model is not to be used."""
+        changes = self._changes if self._filler.default else []
+        if not changes:
+            return None
+        benched = np.zeros((len(queries.track), *changes[0][2].shape), bool)
+        latest = np.full(len(queries.track), -1)
+        for number, (track, time_us, _) in enumerate(changes):
+            later = (queries.track == track) & (queries.time_us + self._delay_us > time_us)
+            latest[later | (queries.track > track)] = number
+        for number in np.unique(latest[latest >= 0]).tolist():
+            benched[latest == number] = changes[number][2]
+        return benched
+
+    @cached_property
+    def _changes(self) -> list[tuple[int, int, Bools]]:
+        """Each new verdict, after the track and the time at which it is reached."""
+        stretches = [
+            (track, times_us[judged_rows(bounds)], int(times_us[bounds[1]]))
+            for track, times_us, bounds in self._judged()
+        ]
+        if not stretches:
+            return []
+        sizes = [len(times_us) for _, times_us, _ in stretches]
+        stretch = np.arange(len(sizes)).repeat(sizes)
+        track = np.array([track for track, _, _ in stretches])[stretch]
+        time_us = np.concatenate([times_us for _, times_us, _ in stretches])
+        sums = np.zeros((len(sizes), 3, 2, len(self._filler.schema)))
+        failed_rows = self._filler.health.failed_rows  # a trial is none of the file's rows
+        for rows in self._filler.batches(len(track)):
+            scores = default_scores(self._filler, self._samples, track[rows], time_us[rows], self._modes)
+            numbers, starts = np.unique(stretch[rows], return_index=True)
+            sums[numbers] += np.add.reduceat(scores, starts, axis=1).swapaxes(0, 1)
+        self._filler.health.failed_rows = failed_rows
+
+        tally, changes = Tally(self._filler), []
+        for (number, _, end_us), scores in zip(stretches, sums, strict=True):
+            before = tally.losing
+            tally.add(*scores)
+            if (tally.losing != before).any():
+                changes.append((number, end_us, tally.losing))
+        return changes
+
+    def _judged(self) -> list[tuple[int, Ints, tuple[int, int]]]:
+        every = [
+            (track, times_us, bounds)
+            for track, times_us in enumerate(self._times_us)
+            for bounds in pairwise(stretch_bounds(times_us.data, int(times_us[0]), len(times_us) - 1))
+        ]
+        return [
+            each
+            for count, each in enumerate(every, 1)
+            if count % math.ceil(count / FULLY_JUDGED_STRETCHES) == 0
+        ]
