@@ -43,8 +43,8 @@ def fleet_flights(args, fleet, split):
     return load_config(folder / "fleet.toml"), [read_log(path).table for path in find_logs([folder / split])]
 
 
-def run(*command):
-    done = subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False)
+def run(*command, env=None):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, env=env)
     if done.returncode:
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
     return done.stdout

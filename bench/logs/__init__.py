@@ -1,0 +1,1 @@
+"""Reading logs, and reporting on them."""

@@ -1,0 +1,1 @@
+"""The filler, beside the attention GAN paper. report.py runs the experiments."""

@@ -1,0 +1,1 @@
+"""`telefill balance`, beside the IRGAN paper."""

@@ -1,0 +1,1 @@
+"""`telefill regimes`, beside the TCGAN paper."""

@@ -1,0 +1,1 @@
+"""`telefill synth`, beside the IH-TCGAN paper."""

@@ -1,0 +1,1 @@
+"""The edge in service: faults, drift, and the autopilot bridge."""

@@ -1,0 +1,1 @@
+"""Sending less: the sampler, and rate advice."""
