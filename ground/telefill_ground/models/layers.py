@@ -13,8 +13,13 @@ def squash(x: Tensor) -> Tensor:
 class CellLinear(nn.Linear):
     """A dense layer on [features, cells], the order in which features are built without copying."""
 
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        # Stored in the shape that it is used in, so that an export keeps its name.
+        self.bias = nn.Parameter(self.bias.detach()[:, None])
+
     def forward(self, input: Tensor) -> Tensor:
-        return torch.addmm(self.bias[:, None], self.weight, input)
+        return torch.addmm(self.bias, self.weight, input)
 
 
 class TwiceDifferentiableLSTM(nn.LSTM):

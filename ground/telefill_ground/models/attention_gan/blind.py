@@ -94,7 +94,7 @@ class Cell(nn.Module):
         # With no correction, and next to no trust in either end, training starts from the anchor.
         nn.init.zeros_(self.weigh.weight)
         with torch.no_grad():
-            self.weigh.bias.copy_(torch.tensor([0.0] * (CORRECTIONS + 1) + [-2, -2]))
+            self.weigh.bias.copy_(torch.tensor([0.0] * (CORRECTIONS + 1) + [-2, -2])[:, None])
 
     def forward(self, gap: Gap) -> tuple[Tensor, Tensor]:
         """The correction to the anchor, and its standard deviation."""

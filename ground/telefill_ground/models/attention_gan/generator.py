@@ -67,7 +67,7 @@ class Estimator(nn.Module):
         # With no correction, and next to no trust in either end, training starts from the anchor.
         nn.init.zeros_(self.weigh.weight)
         with torch.no_grad():
-            self.weigh.bias.copy_(torch.tensor([0.0] * _CHOICES + [-1, -3, -3]))
+            self.weigh.bias.copy_(torch.tensor([0.0] * _CHOICES + [-1, -3, -3])[:, None])
 
     def forward(self, inputs: Inputs) -> Estimate:
         scaled = self.scaling(inputs)
