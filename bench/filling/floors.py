@@ -1,7 +1,8 @@
 """Estimate each quantity's noise floor from train/ alone, as the score that no filler should beat.
 
-The floor is the error of an oracle that misses only one row (oracle.py), over the baseline's error in each
-of the referee's patterns on the same rows. telefill's scores beside it are those of `accuracy`'s models.
+The floor is the error of filling a single row, over the baseline's error on the same cells in each of the
+referee's patterns. That row is filled by a regression (oracle.py) and by the fleet's model, and the lower
+counts. telefill's scores beside it are on test/. Run `accuracy` first.
 """
 
 from collections import defaultdict
@@ -14,12 +15,17 @@ import pandas as pd
 from common import markdown, publish
 from filling import oracle, ours
 from filling.scoring import MODES, by_quantity, cached, digest, fleets_parser, open_fleet, overall
+from telefill import Model, fill
 
 BLOCK_ROWS, MOST_LEARNT = 100, 12_000  # every third block is scored, and the others are learnt from
 SENSOR_ALONE = ("multirate", "outage")  # where other sensors may report in the hidden row
 
 
-def oracle_tables(fleet, flights, mode):
+def _in_scored_block(rows):
+    return np.arange(rows) // BLOCK_ROWS % 3 == 1
+
+
+def by_regression(fleet, flights, mode):
     """The rows that are scored, and their estimates: with the whole row hidden, and with one sensor."""
     signals = [fleet.signals(each) for each in flights]
     parts = [
@@ -29,7 +35,7 @@ def oracle_tables(fleet, flights, mode):
     anchor, offsets = map(np.concatenate, zip(*parts, strict=True))
     target = np.concatenate(signals) - anchor
     usable = ~np.isnan(target + offsets.sum(2)).any(1)
-    scored = usable & (np.arange(len(target)) // BLOCK_ROWS % 3 == 1)
+    scored = usable & _in_scored_block(len(target))
     learnt = np.random.default_rng(0).permutation(np.flatnonzero(usable & ~scored))[:MOST_LEARNT]
     rows = np.append(learnt, np.flatnonzero(scored))
     levels = np.delete(anchor[rows], fleet.columns("latitude", "longitude", "angle"), 1)
@@ -49,6 +55,20 @@ def oracle_tables(fleet, flights, mode):
     return np.split(scored, ends), tables
 
 
+def by_model(model, fleet, flights, mode):
+    """As `by_regression`, from a model that is shown the even rows and then the odd ones."""
+    names, tables, scored = list(fleet.channels), [], [_in_scored_block(len(each)) for each in flights]
+    for flight, rows in zip(flights, scored, strict=True):
+        tables.append(flight[names].copy())
+        for parity in (0, 1):
+            hidden = rows & (np.arange(len(flight)) % 2 == parity)
+            columns = {name: flight[name].mask(hidden).to_numpy() for name in names}
+            delay_s = 0 if mode == "live" else None
+            filled = fill(flight["time"].to_numpy(), columns, model=model, delay_s=delay_s).columns
+            tables[-1][hidden] = pd.DataFrame(filled)[names].ffill().bfill()[hidden]
+    return scored, {False: tables, True: tables}
+
+
 def mean_errors(fleet, tables, flights, cells):
     """By quantity, over the chosen cells [rows, channels] of each flight."""
     found = defaultdict(list)
@@ -58,9 +78,9 @@ def mean_errors(fleet, tables, flights, cells):
     return pd.Series({quantity: pd.concat(each).mean() for quantity, each in found.items()})
 
 
-def measure(fleet, mode):
+def measure(fleet, mode, estimator):
     flights, rng, names = fleet.flights("train"), np.random.default_rng(0), list(fleet.channels)
-    scored, tables = oracle_tables(fleet, flights, mode)
+    scored, tables = estimator(fleet, flights, mode)
     scored, ratios = [np.tile(each[:, None], len(names)) for each in scored], {}
     for pattern in fleet.referee.PATTERNS:
         kept = [fleet.kept(pattern, len(flight), rng) for flight in flights]
@@ -82,6 +102,22 @@ def measure(fleet, mode):
     return {"noise": mean_errors(fleet, tables[False], flights, scored).to_dict(), "ratios": ratios}
 
 
+def floor(fleet, work, mode):
+    code, model = (Path(__file__), Path(oracle.__file__)), work / "model.tfm"
+    estimators = {
+        "regression": (digest(*code), by_regression),
+        "model": (digest(*code, model), partial(by_model, Model(model))),
+    }
+    found = [
+        cached(work / f"floor-{name}-{mode}.json", key, partial(measure, fleet, mode, estimator))
+        for name, (key, estimator) in estimators.items()
+    ]
+    return {
+        "noise": pd.DataFrame(each["noise"] for each in found).min(),
+        "ratios": pd.concat(pd.DataFrame(each["ratios"]) for each in found).groupby(level=0).min(),
+    }
+
+
 def quantity_table(fleet, floors, scores):
     units = {name: spec.get("unit", "") for name, spec in fleet.channels.items()}
     units |= {"position": "m", "attitude": "deg"}
@@ -96,14 +132,12 @@ def quantity_table(fleet, floors, scores):
 
 def main():
     args = fleets_parser(__doc__).parse_args()
-    key, totals, rows = digest(Path(__file__), Path(oracle.__file__)), [], []
+    totals, rows = [], []
     for name in args.fleets:
         fleet, work = open_fleet(args, name)
         if not (work / "model.tfm").exists():
             raise SystemExit(f"{work / 'model.tfm'} is missing; run `python bench accuracy` first")
-        floors = {
-            mode: cached(work / f"floor-{mode}.json", key, partial(measure, fleet, mode)) for mode in MODES
-        }
+        floors = {mode: floor(fleet, work, mode) for mode in MODES}
         scores = ours.scores(fleet, work, work / "model.tfm")
         totals.append(
             [name, *(f"{overall(each[mode]['ratios']):.2f}" for mode in MODES for each in (floors, scores))]
