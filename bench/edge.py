@@ -1,36 +1,87 @@
-"""Time the real `telefill run` process on Mosquitto, beside a bare paho relay of the same messages.
+"""Time the real `telefill run` on Mosquitto, beside a bare paho relay and SAITS behind a paho loop.
 
-Vehicles replay matrice test flights (20 channels), sending every channel on every other tick.
-Their ticks are spread over the period. Run bench/accuracy.py first, or give --model.
+Vehicles replay matrice test flights (20 channels), sending every channel on every other tick. The
+process has one core to itself; the broker and the vehicles share another. It needs Linux, and takes
+about six minutes. Run `python bench accuracy` first, or give --model.
 """
 
-import itertools
-import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import psutil
 
-from common import ROOT, TELEFILL, against, fleet_folder, markdown, parser
-from telefill import wire
-from telefill.config import Mqtt
-from telefill_edge.link import Broker, Link, Subscription
+from common import ROOT, TELEFILL, against, fleet_folder, markdown, parser, publish
+from edge_load import STREAMS, STRIDE, Driver, Load
+from peers.environment import peers_python
+from telefill import Config
+from telefill_edge.link import Broker
 from telefill_ground.demo.broker import HOST, free_port
 from telefill_ground.logs import find_logs, read_log
 
-WARM_UP_S, STRIDE = 12, 2
-# Vehicles, rate, and the targets that apply. Those with targets are also run with rate advice.
-SCENARIOS = [
-    (1, 10, {"core": 3, "p99": 5, "memory": 100, "ready": 1}),
-    (100, 5, {"row": 300, "memory": 100, "ready": 1}),
-    (1, 100, {}),
-    (500, 5, {}),
+BENCH = ROOT / "bench"
+CORES = sorted(os.sched_getaffinity(0))
+DELAY_S = Config().stream_delay_s()
+# By then `dense` has begun, and each vehicle holds as many samples as it ever will.
+WARM_UP_S, PEER_WARM_UP_S = 11, 2
+TRAINED, ADVISED, UNTRAINED, RELAY, SAITS = "`run --model`", "with advice", "no `--model`", "relay", "SAITS"
+COLUMNS = {
+    "row": ("CPU a row, µs", 0),
+    "core": ("% of a core", 1),
+    "lag": ("p99 due to sent, ms", 1),
+    "trip": ("p99 tick to subscriber, ms", 1),
+    "lost": ("Rows lost", 0),
+    "early": ("% of samples too late for `live`", 1),
+    "memory": ("Peak MB", 0),
+    "ready": ("Ready, s", 2),
+}
+
+
+class Scenario(NamedTuple):
+    load: Load
+    program: str
+    targets: dict
+    copies: int = 1  # of each channel
+
+    @property
+    def fleet(self):
+        wide = f", {20 * self.copies} channels" * (self.copies > 1)
+        how = ", together" * self.load.together + ", mixed" * self.load.mixed
+        return f"{self.load.vehicles} at {self.load.rate_hz} Hz{how}{wide}"
+
+
+LARGE = {"row": 120, "lag": 150, "trip": 150, "lost": 0, "memory": 150}
+SCENARIOS = {
+    "1-slow": Scenario(Load(1, 10), TRAINED, {"core": 3, "lag": 5, "memory": 90, "ready": 1}),
+    "1-fast": Scenario(Load(1, 100), TRAINED, {"lag": 2, "memory": 90}),
+    "1-mixed": Scenario(Load(1, 100, mixed=True), TRAINED, {"lag": 2, "memory": 90}),
+    "100": Scenario(Load(100, 5), TRAINED, {"row": 120}),
+    "100-advice": Scenario(Load(100, 5), ADVISED, {"row": 300}),
+    "100-default": Scenario(Load(100, 5), UNTRAINED, {"row": 120}),
+    "100-mixed": Scenario(Load(100, 5, mixed=True), TRAINED, {"row": 120}),
+    "100-relay": Scenario(Load(100, 5), RELAY, {}),
+    "100-saits": Scenario(Load(100, 5), SAITS, {}),
+    "250": Scenario(Load(250, 5), TRAINED, {"row": 120}),
+    "500": Scenario(Load(500, 5), TRAINED, LARGE),
+    "500-relay": Scenario(Load(500, 5), RELAY, {}),
+    "500-together": Scenario(Load(500, 5, together=True), TRAINED, LARGE),
+    "500-default": Scenario(Load(500, 5, together=True), UNTRAINED, LARGE),
+    "wide": Scenario(Load(20, 5), UNTRAINED, {"lost": 0}, copies=10),
+}
+# Of two scenarios' CPU a row: the label, the two, how many of the second's rows count, and the target.
+RATIOS = [
+    ("A row to the relay's, at 100 vehicles", "100", "100-relay", 1, 3),
+    ("The same at 500", "500", "500-relay", 1, 3),
+    ("A row to a window of SAITS", "100", "100-saits", len(STREAMS), 0.25),
+    ("A row to a row of SAITS, which reads two from each window", "100", "100-saits", 1, 0.25),
+    ("A row at 250 vehicles to one at 100 (1 is linear growth)", "250", "100", 1, 1.1),
+    ("A row at 500 vehicles to one at 250", "500", "250", 1, 1.1),
 ]
 
 
@@ -59,72 +110,99 @@ def mosquitto(folder):
         yield Broker(HOST, port)
 
 
-def measure(broker, command, samples, vehicles, rate_hz, seconds):
-    rows, statuses, sent_at, round_trips = [0], [], {}, []
-
-    def receive(topic, payload):
-        if topic.startswith("telefill/"):
-            statuses.append(json.loads(payload))
-            return
-        rows[0] += 1
-        if topic == "drone/0/live" and (sent := sent_at.pop(json.loads(payload)["timestamp"], None)):
-            round_trips.append(time.monotonic() - sent)
-
-    link = Link(broker, Mqtt(), Subscription(["drone/+/live", "drone/+/dense", "telefill/#"], receive))
-    link.wait_until_ready(5)
-    launched = time.monotonic()
+@contextmanager
+def on_its_own_core(command):
+    """The broker, which was started before, stays on the first core with this process."""
+    os.sched_setaffinity(0, CORES[-1:])
     with started(command) as process:
-        while not statuses:
-            link.poll(0.1)
-            if process.poll():
-                raise SystemExit(f"{command} failed")
-        start, usage, before = time.monotonic(), psutil.Process(process.pid), None
-        for number in itertools.count():
-            tick, vehicle = STRIDE * (number // vehicles), number % vehicles
-            due = start + (tick + STRIDE * vehicle / vehicles) / rate_hz
-            while (wait := due - time.monotonic()) > 0:
-                link.poll(wait)
-            if before is None and due - start >= WARM_UP_S:
-                before = sum(usage.cpu_times()[:2]), rows[0], time.monotonic()
-                round_trips.clear()
-            if due - start >= WARM_UP_S + seconds:
-                break
-            if vehicle == 0:
-                sent_at[tick / rate_hz] = time.monotonic()
-            fields = samples[(997 * vehicle + tick) % len(samples)]
-            link.publish(f"drone/{vehicle}/sensors/all", wire.encode({"timestamp": tick / rate_hz, **fields}))
-        cpu_s, count, elapsed = np.subtract((sum(usage.cpu_times()[:2]), rows[0], time.monotonic()), before)
-        memory = usage.memory_info().rss / 1e6
-    link.close()
+        os.sched_setaffinity(0, CORES[:1])
+        yield process
+
+
+def command_for(args, scenario, broker, lags_file):
+    rate_hz = scenario.load.rate_hz
+    run = [sys.executable, BENCH / "edge_probe.py", lags_file, "run", "--broker", broker, "--rate", rate_hz]
     return {
-        "row": cpu_s / count * 1e6,
-        "core": cpu_s / elapsed * 100,
-        "p99": statuses[-1].get("lag_p99_ms"),
-        "trip": np.quantile(round_trips, 0.99) * 1e3,
-        "delivered": count / (2 * vehicles * rate_hz * elapsed) * 100,
-        "memory": memory,
-        "ready": start - launched,
+        TRAINED: [*run, "--model", args.model],
+        ADVISED: [*run, "--model", args.model, "--config", fleet_folder(args, "matrice") / "fleet.toml"],
+        UNTRAINED: run,
+        RELAY: [sys.executable, BENCH / "relay.py", broker.port, rate_hz],
+        SAITS: [args.peers_python, BENCH / "edge_saits.py", broker.port, rate_hz],
+    }[scenario.program]
+
+
+def measure(args, scenario, samples):
+    load, is_peer = scenario.load, scenario.program in (RELAY, SAITS)
+    if scenario.copies > 1:
+        copies = range(scenario.copies)
+        samples = [{f"{key}_{n}": row[key] for n in copies for key in row} for row in samples[:5000]]
+    with mosquitto(args.out) as broker, tempfile.NamedTemporaryFile(dir=args.out) as lags_file:
+        driver, launched_s = Driver(broker, load, samples), time.monotonic()
+        with on_its_own_core(command_for(args, scenario, broker, lags_file.name)) as process:
+            driver.wait_for(process)
+            ready_s = time.monotonic() - launched_s
+            window = driver.fly(process, PEER_WARM_UP_S if is_peer else WARM_UP_S, args.seconds)
+            driver.listen(0.2)
+            process.terminate()  # on which `run` publishes the rows up to the last samples
+            driver.link.poll_until(lambda: process.poll() is not None, 30)
+            driver.listen(0.3)
+        driver.link.close()
+        sent_s, lags_s = np.fromfile(lags_file.name).reshape(-1, 2).T
+
+    vehicle, stream, tick, filled, received_s = driver.rows()
+    timed = (received_s >= window.start_s) & (received_s < window.end_s)
+    figures = {
+        "row": window.cpu_s / timed.sum() * 1e6,
+        "core": window.cpu_s / (window.end_s - window.start_s) * 100,
+        "memory": window.peak_mb,
+        "ready": ready_s,
+    }
+    if is_peer:
+        return figures
+    tick_s = driver.start_s + load.sent_s(vehicle, tick) + stream * DELAY_S
+    owed = (tick >= 0) & (tick <= driver.last_tick)
+    delivered = len(np.unique(np.array([vehicle, stream, tick])[:, owed], axis=1).T)
+    if not load.mixed:
+        figures["early"] = filled[timed & (stream == 0) & (tick % STRIDE == 0)].mean() * 100
+    return figures | {
+        "lag": np.quantile(lags_s[(sent_s >= window.start_s) & (sent_s < window.end_s)], 0.99) * 1e3,
+        "trip": np.quantile((received_s - tick_s)[timed], 0.99) * 1e3,
+        "lost": load.vehicles * len(STREAMS) * (driver.last_tick + 1) - delivered,
     }
 
 
-def sample_us_per_message(broker, command, samples, vehicles=100, rate_hz=5, seconds=20):
-    statuses = []
-    link = Link(broker, Mqtt(), Subscription(["telefill/#"], lambda *status: statuses.append(status)))
-    link.wait_until_ready(5)
-    with started(command) as process:
-        while not statuses and process.poll() is None:
-            link.poll(0.1)
-        start, usage, count = time.monotonic(), psutil.Process(process.pid), vehicles * rate_hz * seconds
-        before_s = sum(usage.cpu_times()[:2])
-        for number in range(count):
-            while (wait := start + number / vehicles / rate_hz - time.monotonic()) > 0:
-                link.poll(wait)
-            tick, vehicle = divmod(number, vehicles)
-            fields = samples[(997 * vehicle + tick) % len(samples)]
-            link.publish(f"drone/{vehicle}/raw/all", wire.encode({"timestamp": tick / rate_hz, **fields}))
-        cpu_s = sum(usage.cpu_times()[:2]) - before_s
-    link.close()
-    return cpu_s / count * 1e6
+def sampler_table(args, samples):
+    """Every message is a reading here, so 100 vehicles send 500 a second."""
+    config, lines = fleet_folder(args, "matrice") / "fleet.toml", []
+    for name in ("`telefill sample`", "paho, forwarding them unread"):
+        with mosquitto(args.out) as broker:
+            driver = Driver(broker, Load(100, 5 * STRIDE, topic="raw"), samples)
+            sample = [*TELEFILL, "sample", "--broker", broker, "--config", config]
+            forward = [sys.executable, BENCH / "relay.py", broker.port]
+            with on_its_own_core(forward if lines else sample) as process:
+                driver.wait_for(process)
+                window = driver.fly(process, PEER_WARM_UP_S, args.seconds / 2)
+            driver.link.close()
+        lines.append([name, f"{window.cpu_s / window.messages * 1e6:.0f}"])
+    return markdown(["100 vehicles at 5 Hz", "CPU a message, µs"], lines)
+
+
+def cells(scenario, figures):
+    yield from (scenario.fleet, scenario.program)
+    for key, (_, digits) in COLUMNS.items():
+        if key in scenario.targets:
+            yield against(figures[key], scenario.targets[key], digits)
+        else:
+            yield f"{figures[key]:.{digits}f}" if key in figures else ""
+
+
+def ratios_table(results):
+    lines = [
+        [label, against(results[one]["row"] / results[other]["row"] / scale, target, 2)]
+        for label, one, other, scale, target in RATIOS
+        if {one, other} <= results.keys()
+    ]
+    return markdown(["CPU", "Ratio"], lines)
 
 
 def arguments(description):
@@ -144,49 +222,25 @@ def flight_rows(args):
 
 def main():
     options = arguments(__doc__)
-    options.add_argument("--seconds", type=float, default=30)
+    options.add_argument("--seconds", type=float, default=12, help="timed, in each scenario")
+    options.add_argument("--peers-python", type=Path, help="with PyPOTS and paho (default: made in --out)")
+    options.add_argument("--only", nargs="+", choices=[*SCENARIOS, "sample"])
     args = options.parse_args()
-    samples = flight_rows(args)
-    columns = {
-        "row": ("CPU per row, µs", 0),
-        "core": ("% of a core", 1),
-        "p99": ("p99 due to published, ms", 1),
-        "trip": ("p99 sample sent to live row received, ms", 1),
-        "delivered": ("% of rows received", 0),
-        "memory": ("MB", 0),
-        "ready": ("Ready, s", 2),
-    }
-    lines = []
-    for vehicles, rate_hz, targets in SCENARIOS:
-        for name in ("telefill", *["with advice"] * bool(targets), "relay"):
-            with mosquitto(args.out) as broker:
-                command = [*TELEFILL, "run", "--broker", broker, "--model", args.model, "--rate", rate_hz]
-                if name == "with advice":
-                    command += ["--config", fleet_folder(args, "matrice") / "fleet.toml"]
-                if name == "relay":
-                    command, targets = [sys.executable, ROOT / "bench/relay.py", broker.port, rate_hz], {}
-                figures = measure(broker, command, samples, vehicles, rate_hz, args.seconds)
-            cells = [
-                ""
-                if figures[key] is None
-                else against(figures[key], targets[key], digits)
-                if key in targets
-                else f"{figures[key]:.{digits}f}"
-                for key, (_, digits) in columns.items()
-            ]
-            lines.append([f"{vehicles} at {rate_hz} Hz", name, *cells])
-            print(*lines[-1], file=sys.stderr)
-    with mosquitto(args.out) as broker:
-        config = fleet_folder(args, "matrice") / "fleet.toml"
-        us = sample_us_per_message(
-            broker, [*TELEFILL, "sample", "--broker", broker, "--config", config], samples
-        )
-    with mosquitto(args.out) as broker:
-        floor_us = sample_us_per_message(
-            broker, [sys.executable, ROOT / "bench/relay.py", broker.port], samples
-        )
-    print(f"`telefill sample`: {us:.0f} µs of CPU a message; paho forwarding them all: {floor_us:.0f} µs\n")
-    print(markdown(["Vehicles", "", *(label for label, _ in columns.values())], lines))
+    if not args.model.is_file():
+        raise SystemExit(f"{args.model} is missing; run `python bench accuracy` first, or give --model")
+    if "100-saits" in (args.only or SCENARIOS):
+        args.peers_python = peers_python(args)
+    os.sched_setaffinity(0, CORES[:1])
+    samples, results, lines = flight_rows(args), {}, []
+    for name, scenario in SCENARIOS.items():
+        if name in (args.only or SCENARIOS):
+            results[name] = measure(args, scenario, samples)
+            lines.append([*cells(scenario, results[name])])
+            print(*lines[-1], sep=" | ", file=sys.stderr)
+    publish(args, "edge", markdown(["Vehicles", "", *(label for label, _ in COLUMNS.values())], lines))
+    publish(args, "edge-ratios", ratios_table(results))
+    if "sample" in (args.only or ["sample"]):
+        publish(args, "edge-sample", sampler_table(args, samples))
 
 
 if __name__ == "__main__":

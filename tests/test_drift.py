@@ -151,10 +151,10 @@ def test_the_backlog_keeps_each_senders_order_and_accounts_for_every_message(mon
         waiting.put(name, f"{name}/{number}", bytes(size))
         taken += [waiting.take()] if take and waiting else []
     left = list(iter(lambda: waiting.take() if waiting else None, None))
-    assert sum(len(payload) for _, payload in left) <= 40_000
+    assert sum(len(payload) for _, payload, _ in left) <= 40_000
     assert len(taken + left) + waiting.shed == len(events)
     for name, _, _ in events:
-        numbers = [int(topic.split("/")[1]) for topic, _ in taken + left if topic.startswith(name + "/")]
+        numbers = [int(topic.split("/")[1]) for topic, _, _ in taken + left if topic.startswith(name + "/")]
         assert numbers == sorted(numbers)
 
 

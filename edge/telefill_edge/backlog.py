@@ -1,6 +1,7 @@
 """Messages that wait to be decoded. Senders take turns, so that a flood delays only itself."""
 
 from collections import deque
+from typing import TypeAlias
 
 from telefill.roster import Roster
 
@@ -8,12 +9,15 @@ MAX_WAITING_BYTES = 16 * 2**20
 _BYTES_PER_MESSAGE, _BYTES_PER_SENDER = 300, 800
 
 
+Waiting: TypeAlias = tuple[str, bytes, float]  # a topic, a payload, and when it arrived
+
+
 class _Sender:
     __slots__ = ("bytes", "messages", "name")
 
     def __init__(self, name: str) -> None:
         self.name, self.bytes = name, _BYTES_PER_SENDER
-        self.messages: deque[tuple[str, bytes]] = deque()
+        self.messages: deque[Waiting] = deque()
 
 
 class Backlog:
@@ -30,18 +34,23 @@ class Backlog:
     def __bool__(self) -> bool:
         return bool(self._senders)
 
-    def put(self, name: str, topic: str, payload: bytes) -> None:
+    @property
+    def regulars(self) -> int:
+        """How many of the senders that wait have been heard before."""
+        return len(self._regulars)
+
+    def put(self, name: str, topic: str, payload: bytes, arrived_s: float = 0.0) -> None:
         if (sender := self._senders.get(name)) is None:
             sender = self._senders[name] = _Sender(name)
             self._bytes += sender.bytes
             self._line_up(sender)
-        sender.messages.append((topic, payload))
+        sender.messages.append((topic, payload, arrived_s))
         self._account(sender, _size(topic, payload))
         if self._bytes > MAX_WAITING_BYTES:
             self._shed()
 
-    def take(self) -> tuple[str, bytes]:
-        """The next topic and payload. Each sender's come in their order."""
+    def take(self) -> Waiting:
+        """The next message. Each sender's come in their order."""
         line = (
             self._regulars
             if (self._regulars_next and self._regulars) or not self._newcomers
@@ -62,9 +71,9 @@ class Backlog:
         sender.bytes += size
         self._bytes += size
 
-    def _pop(self, sender: _Sender) -> tuple[str, bytes]:
+    def _pop(self, sender: _Sender) -> Waiting:
         message = sender.messages.popleft()
-        self._account(sender, -_size(*message))
+        self._account(sender, -_size(message[0], message[1]))
         if not sender.messages:
             self._bytes -= self._senders.pop(sender.name).bytes
         return message

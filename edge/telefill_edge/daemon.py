@@ -1,5 +1,6 @@
 """What every long-running command shares: a status, a last will, refusals, and a clean stop."""
 
+import gc
 import logging
 import math
 import signal
@@ -20,6 +21,7 @@ HEARTBEAT_S = 1.0  # of the metrics and of the watchdog
 LONGEST_WAIT_S = 0.25  # how long a stop request can go unnoticed
 FLUSH_TIMEOUT_S = 3.0
 LOG_REFUSALS_EVERY_S = 10.0
+LARGEST_REUSED_BYTES = 4 * 2**20
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +78,11 @@ class Daemon(ABC):
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: setattr(self, "_stopping", True))
         link, connections, next_beat_s = self.link, 0, -math.inf
+        # What is loaded by now stays, and a full collection would pause for 10 ms and more to learn that.
+        gc.freeze()
+        # Once it has freed a block this large, glibc stops handing back the memory of each batch's arrays,
+        # which would have to be faulted in again for the next (see M_MMAP_THRESHOLD in mallopt(3)).
+        bytes(LARGEST_REUSED_BYTES)
         # Not only once connected: a broker that is down is no reason to restart this.
         systemd.notify("READY=1")
         try:

@@ -9,12 +9,12 @@ import ssl
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from paho.mqtt import client as mqtt
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -22,6 +22,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from telefill.config import Mqtt
 from telefill.errors import TelefillError
 from telefill_edge.broker import Broker
+from telefill_edge.client import MAX_PACKET_BYTES, Client
 
 __all__ = ["Broker", "Link", "Subscription"]
 
@@ -30,7 +31,10 @@ CONNECT_TIMEOUT_S = 5.0
 SHORTEST_RETRY_S, LONGEST_RETRY_S = 0.1, 1.0
 MAX_OUTBOX_BYTES = 8 * 2**20
 MAX_UNACKNOWLEDGED = 500
-MAX_PACKET_BYTES = 2**20
+MESSAGES_PER_WRITE = 64
+# Few enough to be decoded in a moment, so that no row is filled while its sample lies here.
+MOST_GATHERED_BYTES = 8192
+LAGS_KEPT = 2000
 # Reading stops here, so that a flood of input cannot starve the output.
 LONGEST_READ_S = 0.02
 _CONNECTING_POLL_S = 0.005
@@ -44,14 +48,6 @@ class Subscription:
     filters: Sequence[str]
     receive: Callable[[str, bytes], None]  # must not raise
     with_retained: bool = False  # a retained message is history, not a fresh sample
-
-
-class _Client(mqtt.Client):
-    def _sock_recv(self, bufsize: int) -> bytes:
-        # MQTT 3.1.1 cannot refuse a packet by its size, and paho would keep all 256 MB of one.
-        # What is left of it is still over every limit on payloads.
-        del self._in_packet["packet"][MAX_PACKET_BYTES:]
-        return super()._sock_recv(min(bufsize, MAX_PACKET_BYTES))
 
 
 class Link:
@@ -70,15 +66,16 @@ class Link:
         self.ready = False  # connected, and subscribed if there is a subscription
         self.connections = 0
         self.dropped = 0
+        self.lags_s: deque[float] = deque(maxlen=LAGS_KEPT)  # from due until the socket had it whole
         self.problem: str | None = None
         self._settings = settings
         self._subscription = subscription
         self._reports_problems = reports_problems
-        self._outbox: deque[tuple[str, bytes]] = deque()
+        self._outbox: deque[tuple[str, bytes, float]] = deque()
+        self._leaving_due_s: list[float] = []  # of the messages that paho holds
         self._outbox_bytes = 0
         self._urgent: dict[str, tuple[bytes, bool]] = {}
         self._last_sent: mqtt.MQTTMessageInfo | None = None
-        self._received = 0
         self._was_open = False
         self._dialling: threading.Thread | None = None  # while it runs, the client is its alone
         self._refusal: str | None = None
@@ -86,10 +83,7 @@ class Link:
 
         protocol = mqtt.MQTTv5 if settings.version == "5" else mqtt.MQTTv311
         # Two clients with one id would keep evicting each other.
-        client_id = f"telefill-{secrets.token_hex(7)}"
-        client = _Client(
-            CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
-        )
+        client = Client(f"telefill-{secrets.token_hex(7)}", protocol)
         client.connect_timeout = CONNECT_TIMEOUT_S
         client.max_queued_messages = client.max_inflight_messages = MAX_UNACKNOWLEDGED
         client.on_socket_open = self._on_socket_open
@@ -108,10 +102,20 @@ class Link:
     def backlog(self) -> int:
         return len(self._outbox)
 
+    @property
+    def arrived_s(self) -> float:
+        """When the message that is being received left the socket."""
+        return self._client.arrived_s
+
     def publish(self, topic: str, payload: bytes) -> None:
         """Send now if the broker is keeping up, else queue, dropping the oldest beyond the limit."""
-        self._outbox.append((topic, payload))
-        self._outbox_bytes += len(payload) + _BYTES_PER_QUEUED_MESSAGE
+        self.publish_all([(topic, payload, time.monotonic())])
+
+    def publish_all(self, messages: Iterable[tuple[str, bytes, float]]) -> None:
+        """As `publish`, in few writes. Each is a topic, a payload, and the time at which it fell due."""
+        for message in messages:
+            self._outbox.append(message)
+            self._outbox_bytes += len(message[1]) + _BYTES_PER_QUEUED_MESSAGE
         self._send_queued()
         while self._outbox_bytes > MAX_OUTBOX_BYTES:
             self._take_oldest()
@@ -129,6 +133,20 @@ class Link:
         connection = None if self._dialling else self._client.socket()
         return [connection.fileno()] if connection else []
 
+    def gather(self, until_s: float) -> None:
+        """Wait, only noting when input arrives: the next `poll` reads it for far less than one by one."""
+        client = self._client
+        # At QoS 1 the broker sends little more until it has its answers.
+        if self._settings.qos or not self.ready or self._outbox or client.want_write():
+            return
+        while (
+            (readers := self.descriptors)
+            and client.unparsed_bytes < MOST_GATHERED_BYTES
+            and select.select(readers, [], [], max(until_s - time.monotonic(), 0))[0]
+            and client.fetch()
+        ):
+            pass
+
     def poll(self, timeout_s: float, wake_on: Sequence[int] = ()) -> None:
         """Do the network's work, waiting up to `timeout_s` for some, or for input on `wake_on`."""
         client = self._client
@@ -138,10 +156,11 @@ class Link:
             return
         writers = [connection] if client.want_write() else []
         readers = [connection.fileno(), *wake_on]
-        # What TLS has already decrypted does not show on the socket.
-        decrypted = isinstance(connection, ssl.SSLSocket) and connection.pending()
-        readable, writable, _ = select.select(readers, writers, [], 0 if decrypted else max(timeout_s, 0))
-        if decrypted or readers[0] in readable:
+        wait_s = 0 if client.unparsed_bytes else max(timeout_s, 0)
+        readable, writable, _ = select.select(readers, writers, [], wait_s)
+        if readers[0] in readable:
+            client.fetch()
+        if client.unparsed_bytes:
             self._read()
         if writable:
             client.loop_write()
@@ -180,33 +199,43 @@ class Link:
         return done()
 
     def _read(self) -> None:
-        deadline_s = time.monotonic() + LONGEST_READ_S
-        while time.monotonic() < deadline_s:
-            before = self._received
+        client, deadline_s = self._client, time.monotonic() + LONGEST_READ_S
+        while client.socket() and time.monotonic() < deadline_s and (client.unparsed_bytes or client.fetch()):
             try:
-                self._client.loop_read()
+                client.loop_read()
             except Exception:  # paho raises all kinds on a packet that is not MQTT
                 log.debug("unreadable packet", exc_info=True)
-                self._client.disconnect()
-            if self._received == before:
+                client.disconnect()
                 return
 
     def _send_queued(self) -> None:
-        # paho's own queue for QoS 0 has no bound, so it gets a message only when it is empty.
+        # paho's own queue for QoS 0 has no bound, so it gets more only when it is empty.
         client = self._client
-        while (self._outbox or self._urgent) and self.ready and client.socket() and not client.want_write():
+        while self.ready and client.socket() and not client.want_write():
+            if self._leaving_due_s:
+                now_s = time.monotonic()
+                self.lags_s.extend([now_s - due_s for due_s in self._leaving_due_s])
+                self._leaving_due_s = []
             if self._urgent:
                 payload, retain = self._urgent.pop(topic := next(iter(self._urgent)))
                 self._last_sent = client.publish(topic, payload, qos=int(retain), retain=retain)
-                continue
-            sent = client.publish(*self._outbox[0], qos=self._settings.qos)
-            if sent.rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE:
+            elif not self._outbox:
                 return
-            self._last_sent = sent
-            self._take_oldest()
+            elif self._settings.qos:
+                sent = client.publish(*self._outbox[0][:2], qos=self._settings.qos)
+                if sent.rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE:
+                    return
+                self._last_sent = sent
+                self._leaving_due_s = [self._take_oldest()[2]]
+            else:
+                leaving = [self._take_oldest() for _ in range(min(len(self._outbox), MESSAGES_PER_WRITE))]
+                self._leaving_due_s = [message[2] for message in leaving]
+                self._last_sent = client.publish_together([message[:2] for message in leaving])
 
-    def _take_oldest(self) -> None:
-        self._outbox_bytes -= len(self._outbox.popleft()[1]) + _BYTES_PER_QUEUED_MESSAGE
+    def _take_oldest(self) -> tuple[str, bytes, float]:
+        message = self._outbox.popleft()
+        self._outbox_bytes -= len(message[1]) + _BYTES_PER_QUEUED_MESSAGE
+        return message
 
     def _reconnect(self, timeout_s: float, wake_on: Sequence[int]) -> None:
         if self._dialling:
@@ -217,6 +246,10 @@ class Link:
         if self._was_open:
             self._was_open = self.ready = False
             self._urgent.clear()
+            self._client.forget_input()
+            if not self._settings.qos:  # else paho sends them again
+                self.dropped += len(self._leaving_due_s)
+            self._leaving_due_s = []
             doubt = "this client's certificate (--cert-file)" if self.broker.tls else "a link without TLS"
             closed = f"it closed at once; does it accept MQTT {self._settings.version}, and {doubt}?"
             self._report(
@@ -291,6 +324,5 @@ class Link:
             self._become_ready()
 
     def _on_message(self, _client: mqtt.Client, _userdata: Any, message: mqtt.MQTTMessage) -> None:
-        self._received += 1
         if self._subscription and (self._subscription.with_retained or not message.retain):
             self._subscription.receive(message.topic, bytes(message.payload))

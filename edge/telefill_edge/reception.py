@@ -18,6 +18,8 @@ EXPLAIN_SILENCE_AFTER_S = 10.0
 # Decoding stops here, so that a flood of input cannot starve the output. It gets less time than
 # reading, since only what has been read can take turns.
 LONGEST_DECODING_S = 0.005
+# A fleet whose messages come together gets longer, or its rows would be filled while their samples wait.
+DECODING_PER_VEHICLE_S, LONGEST_FLEET_DECODING_S = 0.0001, 0.05
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +40,10 @@ class Reception:
         self._decoder = Decoder(config, templates, known, time.time() - time.monotonic())
         self._take, self._refuse, self._shard = take, refuse, shard
         self._backlog = Backlog(config.mqtt.max_vehicles)
+        self._released_s = -math.inf
         self.expect = self._decoder.expect
         self._explain_at_s = time.monotonic() + EXPLAIN_SILENCE_AFTER_S
-        self.subscription = Subscription(self._decoder.filters, self._receive)
+        self.subscription = Subscription(self._decoder.filters, self.receive)
 
     @property
     def next_due_s(self) -> float:
@@ -48,10 +51,16 @@ class Reception:
 
     def release(self, now_s: float) -> None:
         """Pass on what has arrived and waited long enough; at infinity, everything."""
+        fleet_s = min(self._backlog.regulars * DECODING_PER_VEHICLE_S, LONGEST_FLEET_DECODING_S)
+        deadline_s = now_s + max(fleet_s, LONGEST_DECODING_S)
+        self._decoder.timing.unix_offset_s = time.time() - time.monotonic()
         while self._backlog:
-            self._decode(*self._backlog.take())
-            if time.monotonic() > now_s + LONGEST_DECODING_S:
+            topic, payload, arrived_s = self._backlog.take()
+            # A clock that was set by an older time would run ahead of its samples that still wait.
+            self._decode(topic, payload, max(arrived_s, self._released_s))
+            if time.monotonic() > deadline_s:
                 break
+        self._released_s = time.monotonic()
         if now_s >= self._decoder.timing.next_due_s:
             for decoded in self._decoder.timing.pull(now_s):
                 self._pass_on(decoded.vehicle, decoded)
@@ -66,23 +75,20 @@ class Reception:
         refused = {key: counters[key] + self.undecodable for key in ("messages", "bad_payloads")}
         return counters | refused | {"shed": self._backlog.shed}
 
-    def _receive(self, topic: str, payload: bytes) -> None:
+    def receive(self, topic: str, payload: bytes, arrived_s: float | None = None) -> None:
         self._explain_at_s = math.inf
         vehicle = self._decoder.vehicle_of(topic)
         if vehicle is None or self._is_mine(vehicle):
             # A payload over the limit is refused by its size alone, so it need take no more room.
-            self._backlog.put(
-                vehicle or topic[:MAX_TOPIC_LENGTH], topic, payload[: wire.MAX_PAYLOAD_BYTES + 1]
-            )
+            kept = payload[: wire.MAX_PAYLOAD_BYTES + 1]
+            self._backlog.put(vehicle or topic[:MAX_TOPIC_LENGTH], topic, kept, arrived_s or time.monotonic())
 
     def _is_mine(self, vehicle: str) -> bool:
         return self._shard is None or self._shard.has(vehicle)
 
-    def _decode(self, topic: str, payload: bytes) -> None:
-        now_s = time.monotonic()
-        self._decoder.timing.unix_offset_s = time.time() - now_s
+    def _decode(self, topic: str, payload: bytes, arrived_s: float) -> None:
         try:
-            messages = self._decoder.read(topic, payload, now_s)
+            messages = self._decoder.read(topic, payload, arrived_s)
         except TelefillError as error:
             self.undecodable += 1
             self._refuse(topic, error)

@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import math
 import time
-from collections import deque
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,8 @@ from telefill.payloads import lines
 from telefill.payloads.timing import Decoded
 from telefill.stream import Row, Stream
 from telefill.topics import NODE, VEHICLE
-from telefill_edge.daemon import Daemon, node_name
+from telefill.turns import ROWS_PER_BATCH
+from telefill_edge.daemon import FLUSH_TIMEOUT_S, Daemon, node_name
 from telefill_edge.link import Broker, Subscription
 from telefill_edge.reception import Reception
 from telefill_edge.shard import Shard
@@ -25,8 +25,8 @@ if TYPE_CHECKING:  # its cryptography costs memory that a node with no --trust n
 
 # Rows cost far less in batches, so a fleet waits a little for more of them to fall due.
 BATCH_WAIT_PER_VEHICLE_S, LONGEST_BATCH_WAIT_S = 0.0005, 0.04
+ROWS_PER_FLUSH = 512
 CHECK_INSTALLER_EVERY_S = 0.01
-LAGS_KEPT = 2000
 FEWEST_DISCARDS = 15
 
 log = logging.getLogger(__name__)
@@ -47,21 +47,28 @@ class Runtime(Daemon):
         self._as_lines = stream.config.output_format == "line"
         self._stream = stream
         self._templates = {"live": topics.live, "dense": topics.dense}
-        self._checksum = stream.model.bundle.checksum if stream.model else None
-        self._lags_s: deque[float] = deque(maxlen=LAGS_KEPT)
+        self._model_name = stream.models.name
         self._next_batch_s = -math.inf
         self._explained_discards = False
-        self._model_error: str | None = None
+        self._model_error = stream.health.error
 
     def step(self, longest_wait_s: float) -> None:
-        stream = self._stream
-        due_s = min(max(stream.next_due_s, self._next_batch_s), self._reception.next_due_s)
+        stream, reception = self._stream, self._reception
         if self._inbox and self._inbox.installer.busy:
             longest_wait_s = min(longest_wait_s, CHECK_INSTALLER_EVERY_S)
-        self.link.poll(min(due_s - time.monotonic(), longest_wait_s))
-        self._reception.release(time.monotonic())
+        batch_s = max(stream.next_due_s, self._next_batch_s)
+        wake_s = min(batch_s, reception.next_due_s, (now_s := time.monotonic()) + longest_wait_s)
+        if wake_s > now_s:
+            if stream.prepare(batch_s):
+                self.link.gather(-math.inf)
+                return
+            if self._next_batch_s > now_s:
+                self.link.gather(min(self._next_batch_s, wake_s))
+        self.link.poll(wake_s - time.monotonic())
+        reception.release(time.monotonic())
         if (now_s := time.monotonic()) >= max(stream.next_due_s, self._next_batch_s):
-            self._publish(stream.pull(now_s, briefly=True))
+            for rows in stream.pull_batches(now_s, briefly=True):
+                self._publish(rows)
             self._advise()
             self._next_batch_s = now_s + self._batch_wait_s() * (stream.next_due_s > now_s)
         if self._inbox:
@@ -71,7 +78,13 @@ class Runtime(Daemon):
         if self.link.ready:
             self.link.poll(0)
         self._reception.release(math.inf)
-        self._publish(self._stream.flush())
+        rows, deadline_s = self._stream.flush(), time.monotonic() + FLUSH_TIMEOUT_S
+        # A fleet's last rows are more than the outbox holds.
+        for start in range(0, len(rows), ROWS_PER_FLUSH):
+            self._publish(rows[start : start + ROWS_PER_FLUSH])
+            self.link.poll_until(
+                lambda: not (self.link.backlog and self.link.ready), deadline_s - time.monotonic()
+            )
         counters = self._counters()
         log.info(
             "stopped: %d messages in (%d bad), %d live and %d dense rows out",
@@ -79,15 +92,15 @@ class Runtime(Daemon):
         )
 
     def status(self) -> dict[str, object]:
-        stream, model = self._stream, self._stream.model
+        stream, model = self._stream, self._stream.model or self._stream.models.default
         if stream.health.error not in (None, self._model_error):
             log.warning("the model failed (%s); interpolating instead", stream.health.error)
         self._model_error = stream.health.error
         self._explain_discards()
         drift = stream.watch.report()
-        lags_ms = np.sort(self._lags_s or [0.0]) * 1e3
+        lags_ms = np.sort(self.link.lags_s or [0.0]) * 1e3
         return {
-            "model": self._checksum,
+            "model": self._model_name,
             **(self._inbox.status() if self._inbox else {"trusted_keys": []}),
             "architecture": model.manifest.architecture if model else None,
             "provider": model.provider if model else None,
@@ -131,24 +144,28 @@ class Runtime(Daemon):
         return self._reception.counted_with(dataclasses.asdict(self._stream.counters))
 
     def _batch_wait_s(self) -> float:
-        others = max(len(self._stream.vehicles) - 1, 0)
+        vehicles, rate_hz = len(self._stream.vehicles), self._stream.rate_hz or 1
+        if vehicles <= 1:
+            return 0.0
+        full_batch_s = ROWS_PER_BATCH / (len(self._templates) * vehicles * rate_hz)
         return min(
-            others * BATCH_WAIT_PER_VEHICLE_S, LONGEST_BATCH_WAIT_S, 0.25 / (self._stream.rate_hz or 1)
+            (vehicles - 1) * BATCH_WAIT_PER_VEHICLE_S, LONGEST_BATCH_WAIT_S, 0.25 / rate_hz, full_batch_s
         )
 
     def _receive(self, topic: str, payload: bytes) -> None:
         if self._inbox and topic == self._inbox_topic:
             self._inbox.receive(payload, time.monotonic())
         else:
-            self._reception.subscription.receive(topic, payload)
+            self._reception.receive(topic, payload, self.link.arrived_s)
 
     def _attend(self, inbox: "Inbox", now_s: float) -> None:
         if inbox.step(now_s):
-            model = self._stream.model
-            self._checksum = model.bundle.checksum if model else None
-            self._reception.expect(model.manifest.channels if model else ())
+            self._model_name = self._stream.models.name
+            self._reception.expect(self._stream.models.channels)
             self.announce()
-            log.info("now filling with %s", f"model {self._checksum}" if model else "interpolation")
+            log.info(
+                "now filling with %s", f"model {self._model_name}" if self._model_name else "interpolation"
+            )
         while inbox.receipts:
             self.link.publish_first(
                 self._stream.config.topics.receipt.replace(NODE, self.node),
@@ -166,7 +183,11 @@ class Runtime(Daemon):
         stream.backlog_s = self.link.backlog / rows_per_s if rows_per_s else 0.0
 
     def _publish(self, rows: Iterable[Row]) -> None:
-        for vehicle, stream, fields, due_s in rows:
-            payload = lines.encode(vehicle, fields) if self._as_lines else wire.encode(fields)
-            self.link.publish(self._templates[stream].replace(VEHICLE, vehicle), payload)
-            self._lags_s.append(time.monotonic() - due_s)
+        self.link.publish_all(
+            (
+                self._templates[stream].replace(VEHICLE, vehicle),
+                lines.encode(vehicle, fields) if self._as_lines else wire.encode(fields),
+                due_s,
+            )
+            for vehicle, stream, fields, due_s in rows
+        )

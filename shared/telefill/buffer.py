@@ -69,6 +69,14 @@ class Buffer:
     def newest_row_is_complete(self) -> bool:
         return not math.isnan(sum(self._cells[-self.width :]))
 
+    def whole_row_at(self, time_us: int) -> "array[float] | None":
+        """Every channel's sample of that very time, unless one is missing or a sampler has marked any."""
+        row = bisect_left(self.times_us, time_us)
+        if self._marks or row == len(self.times_us) or self.times_us[row] != time_us:
+            return None
+        cells = self._cells[row * self.width : (row + 1) * self.width]
+        return None if math.isnan(sum(cells)) else cells
+
     def track(self) -> Track:
         marks = np.array(self._marks).reshape(-1, self.width, MARK_SIZE) if self._marks else None
         return Track(np.array(self.times_us), np.array(self._cells).reshape(-1, self.width), marks)
@@ -93,9 +101,9 @@ class Buffer:
         """Forget older rows, except each channel's last few samples: later rows still use those."""
         times_us, values, marks = self.track()
         old = bisect_left(self.times_us, before_us)
-        sampled = ~np.isnan(schema.usable(values[:old]))[::-1]
+        sampled = schema.sampled(values[:old])[:, ::-1]
         kept = np.ones(len(times_us), bool)
-        kept[:old] = np.flip((sampled & (sampled.cumsum(0) <= BEFORE)).any(1))
+        kept[:old] = (sampled & (sampled.cumsum(1) <= BEFORE)).any(0)[::-1]
         kept[-1] = True
         self._set(Track(times_us[kept], values[kept], None if marks is None else marks[kept]))
         self._rows_after_trim = len(self.times_us)

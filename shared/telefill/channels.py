@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from telefill import kinds
-from telefill.arrays import Floats
+from telefill.arrays import Bools, Floats
 from telefill.errors import TelefillError
 
 KindName = Literal["linear", "angle", "latitude", "longitude", "quaternion", "discrete"]
@@ -45,12 +45,17 @@ class Schema:
     def __len__(self) -> int:
         return len(self.names)
 
+    def sampled(self, values: Floats) -> Bools:
+        """[channels, rows] where a reading of `values` [rows, channels] can serve as a sample."""
+        sizes = np.abs(values.T, order="C")
+        usable: Bools = sizes < kinds.LARGEST_VALUE
+        for quantity in self.special:
+            quantity.discard_unusable(usable, sizes)
+        return usable
+
     def usable(self, values: Floats) -> Floats:
         """A copy of `values` [rows, channels] with NaN where a reading cannot serve as a sample."""
-        values = np.where(np.abs(values) < kinds.LARGEST_VALUE, values, np.nan)
-        for quantity in self.special:
-            quantity.discard_unusable(values)
-        return values
+        return np.where(np.ascontiguousarray(self.sampled(values).T), values, np.nan)
 
     def to_local(self, offsets: Floats, origin: Floats) -> Floats:
         """Turn differences from `origin` [rows, channels] into units of error, in place."""
@@ -70,8 +75,8 @@ class Schema:
         lengths: Floats = np.abs(offsets)
         for quantity in self.special:
             if len(quantity.columns) > 1:
-                squares = np.square(lengths[..., quantity.columns])
-                lengths[..., quantity.columns] = np.sqrt(squares.sum(-1, keepdims=True))
+                squares = np.square(lengths[..., quantity.own])
+                lengths[..., quantity.own] = np.sqrt(squares.sum(-1, keepdims=True))
         return lengths
 
     def error(self, values: Floats, truth: Floats) -> Floats:

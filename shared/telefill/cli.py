@@ -110,7 +110,11 @@ def add_device_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", type=Path, help="a bundle from `telefill train`; without one, PCHIP")
+    parser.add_argument(
+        "--model",
+        type=Path,
+        help="a bundle from `telefill train`; without one, the default model; `none` to interpolate",
+    )
     parser.add_argument(
         "--realistic",
         action="store_true",

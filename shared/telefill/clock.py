@@ -21,6 +21,7 @@ class VehicleClock:
         self._local_s_per_us = 1 / US_PER_S
         self._slowness: deque[float] = deque([1.0], maxlen=SLOW_INTERVALS)
         self._intervals_us: deque[int] = deque([0], maxlen=INTERVALS_TO_TRUST)
+        self.shortest_interval_us = 0
         self.longest_grace_s = max(min(LONGEST_GRACE_S, period_s / 2), SHORTEST_GRACE_S)
         # How long to wait for a tick's own samples: a little more than they have lately been late by.
         self.grace_s = self.longest_grace_s / 2
@@ -32,6 +33,7 @@ class VehicleClock:
         self.grace_s = min(grace_s, self.longest_grace_s)
         if stamp_us > self.newest_us:
             self._intervals_us.append(stamp_us - self.newest_us)
+            self.shortest_interval_us = min(self._intervals_us)
             self._slowness.append((now_s - self.heard_s) * US_PER_S / (stamp_us - self.newest_us))
             slowness = min(*self._slowness, MOST_SLOWNESS)
             self._local_s_per_us = (slowness if slowness > LEAST_SLOWNESS else 1) / US_PER_S
@@ -40,7 +42,7 @@ class VehicleClock:
     def may_bring(self, stamp_us: int) -> bool:
         """Whether, at the sender's recent pace, a sample up to `stamp_us` could be on its way."""
         ahead_us = stamp_us - self.newest_us
-        return ahead_us <= 0 or ahead_us >= 0.7 * min(self._intervals_us)
+        return ahead_us <= 0 or ahead_us >= 0.7 * self.shortest_interval_us
 
     def local_s(self, stamp_us: int) -> float:
         """When the vehicle's clock reads `stamp_us`."""

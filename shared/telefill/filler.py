@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,8 @@ CELLS_PER_BATCH = 2560
 FEWEST_ROWS_PER_BATCH = 64
 USUAL_INTERVALS_IN_MAX_GAP = 3
 _UNVALIDATED = Outcome(method="model")
+
+Failures: TypeAlias = list[tuple[Ints, str]]  # rows, and why the model failed on them
 
 
 class Rows(NamedTuple):
@@ -133,21 +135,16 @@ class Filler:
         """
         estimates = plain.estimates(near)
         anchor = estimates[plain.PCHIP]
-        outputs = np.stack([anchor, np.full_like(anchor, np.nan), np.zeros_like(anchor)])
-        wanted = np.broadcast_to(self._modelled, anchor.shape) if wanted is None else wanted
-        failures: list[tuple[Ints, str]] = []
-        asked = np.flatnonzero(wanted[:, self.trained].any(1))
-        if self.model and len(asked):
-            rows = slice(None) if len(asked) == len(anchor) else asked
-            noise = self._noise.at(time_us[rows]) if self._noise else None
-            own = near.of_rows(rows).of_channels(self.trained)
-            inputs = graph_inputs(own, anchor[rows][:, self.trained], noise)
-            predicted = np.full_like(outputs[..., self.trained], np.nan)
-            predicted[:, rows] = _predict(self.model, inputs, asked[:, None], failures)
-            usable = np.isfinite(predicted).all(0) & (near.present[LAST] & self._modelled)[:, self.trained]
-            outputs[..., self.trained] = np.where(usable, predicted, outputs[..., self.trained])
-        ran = bool(self.model and len(asked))
-        if self.default and (wanted := wanted & self.by_default).any():
+        found = np.zeros((MODEL + len(Prediction._fields), *anchor.shape))
+        found[:MODEL], outputs = estimates, found[MODEL:]
+        outputs[0], outputs[1] = anchor, np.nan
+        failures: Failures = []
+        ran = False
+        if self.model:
+            asked = np.arange(len(anchor)) if wanted is None else wanted[:, self.trained].any(1).nonzero()[0]
+            if ran := len(asked) > 0:
+                self._ask_trained(self.model, near, time_us, asked, outputs, failures)
+        if self.default and wanted is not None and (wanted := wanted & self.by_default).any():
             wanted &= has_shape(near)
             outputs[1, wanted] = 0.0  # where the neighbours are flat or straight
             if len((cells := gather(near, anchor, wanted)).places):
@@ -158,11 +155,24 @@ class Filler:
         if ran:
             self.health.error = failures[0][1] if failures else None
             self.health.failed_rows += len({row for rows, _ in failures for row in rows.tolist()})
-        return np.concatenate([estimates, outputs[:1]]), Prediction(*outputs)
+        return found[: MODEL + 1], Prediction(*outputs)
 
     def spread(self, local: Floats, prediction: Prediction) -> Floats:
         """The model's uncertainty about `local`, which grows where that is not its own estimate."""
         return self.schema.length(np.hypot(prediction.std, local - prediction.estimate))
+
+    def _ask_trained(
+        self, model: Model, near: Neighbours, time_us: Ints, asked: Ints, outputs: Floats, failures: Failures
+    ) -> None:
+        """Where its prediction for the rows `asked` is usable, it replaces `outputs` [3, rows, channels]."""
+        rows = slice(None) if len(asked) == len(time_us) else asked
+        own, before = near.of_rows(rows).of_channels(self.trained), outputs[:, rows][..., self.trained]
+        inputs = graph_inputs(own, before[0], self._noise.at(time_us[rows]) if self._noise else None)
+        predicted = _predict(model, inputs, asked[:, None], failures)
+        usable = np.isfinite(predicted).all(0) & own.present[LAST] & self._modelled[self.trained]
+        if isinstance(rows, np.ndarray) and isinstance(self.trained, np.ndarray):
+            rows = rows[:, None]
+        outputs[:, rows, self.trained] = np.where(usable, predicted, before)
 
     def _fill_batch(
         self, samples: Samples, queries: Queries, measured_within_s: float, benched: Bools | None
@@ -182,7 +192,7 @@ class Filler:
             method = np.where(out, np.where(bridged, self.fallback[1], self.fallback[0]), method)
             # A model that is wrong about the value is no guide to its uncertainty either.
             prediction.std[out], prediction.texture[out] = np.nan, 0.0
-        local = np.take_along_axis(candidates, method[None], axis=0)[0]
+        local = method.choose(candidates)
         if self._noise:
             # A channel that is best held moves in steps, and has no noise between them.
             local += prediction.texture * (self._method[1] != METHODS.index("hold"))
@@ -192,7 +202,7 @@ class Filler:
 
         std = self.spread(local, prediction) * np.where(bridged, self._std_scale[1], self._std_scale[0])
         unknown = np.isnan(std)
-        if (unknown & to_fill & near.present.any(0) & ~self.schema.discrete).any():
+        if (unknown & to_fill & (distance_s < np.inf) & ~self.schema.discrete).any():
             std = np.where(unknown, self.schema.length(plain.spread(near)), std)
 
         values = near.restore(self.schema, local)
@@ -209,8 +219,8 @@ class Filler:
 
     def _within_reach(self, near: Neighbours, distance_s: Floats) -> Bools:
         within: Bools = distance_s <= self.max_gap_s + 1e-9
-        far = ~within & np.isfinite(distance_s)
-        if self._slow_channels_reach_further and far.any():
+        if self._slow_channels_reach_further and not within.all():
+            far = ~within & np.isfinite(distance_s)
             intervals = np.diff(near.offset_s[:, far], axis=0)
             counts = (intervals > 0).sum(0)
             # The lower median of at least two, so that a hole is never taken for the channel's pace.
@@ -220,10 +230,10 @@ class Filler:
         return within
 
 
-def _predict(model: Model, inputs: GraphInputs, rows: Ints, failures: list[tuple[Ints, str]]) -> Floats:
+def _predict(model: Model, inputs: GraphInputs, rows: Ints, failures: Failures) -> Floats:
     """The outputs, stacked. If any is unusable, the `rows` of those and the reason join `failures`."""
     try:
-        predicted, reason = np.stack(model.run(inputs)), "its output is not finite"
+        predicted, reason = np.array(model.run(inputs)), "its output is not finite"
     except Exception as error:  # whatever breaks in the runtime, interpolation must carry on
         predicted = np.full((3, *inputs["anchor"].shape), np.nan)
         reason = " ".join(str(error).split())[:200] or type(error).__name__

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from telefill.arrays import Floats
+from telefill.arrays import Bools, Floats, clip
 from telefill.errors import TelefillError
 
 METRES_PER_DEGREE = 111_320.0
@@ -26,7 +26,7 @@ _FULL_TURNS = {
 _DEGREES_PER_QUATERNION_UNIT = 2 * math.degrees(1)
 # Multiplying by the conjugate of (w, x, y, z), as a matrix of these components with these signs.
 _CONJUGATE_PARTS = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [2, 3, 0, 1], [3, 2, 1, 0]])
-_CONJUGATE_SIGNS = np.array([[1, 1, 1, 1], [-1, 1, 1, -1], [-1, -1, 1, 1], [-1, 1, -1, 1]])
+_CONJUGATE_SIGNS = np.array([[1, 1, 1, 1], [-1, 1, 1, -1], [-1, -1, 1, 1], [-1, 1, -1, 1]], float)
 
 
 def full_turn(name: str, unit: str | None) -> float:
@@ -44,9 +44,12 @@ class Quantity:
     def __init__(self, name: str, columns: list[int]) -> None:
         self.name = name
         self.columns = columns
+        # For indexing: a slice costs a fraction of what a list does.
+        adjacent = columns == list(range(columns[0], columns[-1] + 1))
+        self.own: slice | list[int] = slice(columns[0], columns[-1] + 1) if adjacent else columns
 
-    def discard_unusable(self, values: Floats) -> None:
-        """Set to NaN the readings [rows, channels] that describe nothing real."""
+    def discard_unusable(self, usable: Bools, sizes: Floats) -> None:
+        """Clear the readings [channels, rows] that describe nothing real, given their absolute values."""
 
     def unwrap(self, series: Sequence[Floats]) -> None:
         """Make each channel's series of samples continuous."""
@@ -74,8 +77,9 @@ class Angle(Quantity):
     def unwrap(self, series: Sequence[Floats]) -> None:
         angles = series[self.column]
         turns = np.rint((angles[1:] - angles[:-1]) / self.turn)
-        # One absurd reading must not cost every later sample its precision.
-        angles[1:] -= self.turn * turns.clip(-1e3, 1e3).cumsum()
+        if np.count_nonzero(turns):
+            # One absurd reading must not cost every later sample its precision.
+            angles[1:] -= self.turn * clip(turns, -1e3, 1e3).cumsum()
 
     def shorten(self, offsets: Floats, origin: Floats) -> None:
         offsets[..., self.column] -= self.turn * np.rint(offsets[..., self.column] / self.turn)
@@ -87,11 +91,15 @@ class Angle(Quantity):
         half = self.turn / 2
         slack = self.turn * 1e-3  # pi is often written as 3.142
         lowest, highest = nearby.min(0), nearby.max(0)
+        # The usual case: among samples on one side of zero, no convention would move it.
+        low, high = np.minimum(lowest, angles), np.maximum(highest, angles)
+        if not np.count_nonzero((low * high <= 0) | (np.maximum(high, -low) >= half)):
+            return angles
         signed, unsigned = lowest < 0, highest > half + slack
         start = np.where(signed, -half, 0.0)
         wrapped = (angles - start) % self.turn + start
         # Samples between 0 and a half turn fit either convention, and so must what lies among them.
-        wrapped = np.where(signed | unsigned, wrapped, angles.clip(0, half))
+        wrapped = np.where(signed | unsigned, wrapped, clip(angles, 0, half))
         never_wraps = (signed & unsigned) | (lowest < -half - slack) | (highest > self.turn + slack)
         return np.where(never_wraps, angles, wrapped)
 
@@ -106,11 +114,10 @@ class Position(Quantity):
         self.latitude = latitude
         self.longitude = None if longitude is None else Angle(name, longitude, 360.0)
 
-    def discard_unusable(self, values: Floats) -> None:
+    def discard_unusable(self, usable: Bools, sizes: Floats) -> None:
         if self.latitude is not None and self.longitude is not None:
             # Receivers report (0, 0) until they have a fix.
-            (no_fix,) = ((values[:, self.latitude] == 0) & (values[:, self.longitude.column] == 0)).nonzero()
-            values[no_fix[:, None], self.columns] = np.nan
+            usable[self.own] &= np.logical_or(sizes[self.latitude], sizes[self.longitude.column])
 
     def unwrap(self, series: Sequence[Floats]) -> None:
         if self.longitude:
@@ -130,7 +137,7 @@ class Position(Quantity):
         if self.latitude is not None:
             north = origin[:, self.latitude] + offsets[:, self.latitude] / METRES_PER_DEGREE
             pole = np.maximum(90, np.abs(nearby[..., self.latitude]).max(0))
-            values[:, self.latitude] = north.clip(-pole, pole)
+            values[:, self.latitude] = clip(north, -pole, pole)
         if self.longitude:
             column = self.longitude.column
             east = origin[:, column] + offsets[:, column] / self._metres_per_degree_east(origin)
@@ -151,18 +158,18 @@ class Attitude(Quantity):
 
     error_unit = "deg"
 
-    def discard_unusable(self, values: Floats) -> None:
-        (unusable,) = (~(np.square(values[:, self.columns]).sum(1) > SMALLEST_QUATERNION**2)).nonzero()
-        values[unusable[:, None], self.columns] = np.nan
+    def discard_unusable(self, usable: Bools, sizes: Floats) -> None:
+        largest = sizes[self.own].max(0)
+        usable[self.own] = (largest > SMALLEST_QUATERNION) & (largest < LARGEST_VALUE)
 
     def unwrap(self, series: Sequence[Floats]) -> None:
-        parts = [series[column] for column in self.columns]
-        agreement = sum(part[1:] * part[:-1] for part in parts)
-        signs = np.where(agreement < 0, -1.0, 1.0).cumprod()
+        parts = np.array([series[column] for column in self.columns])
         # A sampler's lines run between unit quaternions, so these must too.
-        scale = np.append(1.0, signs)[: len(parts[0])] / np.sqrt(sum(part * part for part in parts))
-        for part in parts:
-            part *= scale
+        scale = 1 / np.sqrt(np.square(parts).sum(0))
+        if np.count_nonzero(flips := (parts[:, 1:] * parts[:, :-1]).sum(0) < 0):
+            scale[1:] *= np.where(flips, -1.0, 1.0).cumprod()
+        for column in self.columns:
+            np.multiply(series[column], scale, out=series[column])
 
     def shorten(self, offsets: Floats, origin: Floats) -> None:
         start = origin[:, self.columns]
@@ -171,16 +178,16 @@ class Attitude(Quantity):
         offsets[..., self.columns] = end - start
 
     def to_local(self, offsets: Floats, origin: Floats) -> None:
-        start = origin[:, self.columns]
-        to_body = _conjugate_matrix(start) * (_DEGREES_PER_QUATERNION_UNIT / _squared(start)[..., None])
-        by_row = offsets[..., self.columns].reshape(-1, len(start), 4).transpose(1, 2, 0)
-        rotated = (to_body @ by_row).transpose(2, 0, 1)
-        offsets[..., self.columns] = rotated.reshape(*offsets.shape[:-1], 4)
+        start = origin[:, self.own]
+        to_body = _conjugate_matrix(start * (_DEGREES_PER_QUATERNION_UNIT / _squared(start)))
+        moves = offsets[..., self.own]
+        rotated = to_body @ moves.reshape(-1, len(start), 4).transpose(1, 2, 0)
+        offsets[..., self.own] = rotated.transpose(2, 0, 1).reshape(moves.shape)
 
     def restore(self, values: Floats, offsets: Floats, origin: Floats, nearby: Floats) -> None:
-        start = origin[:, self.columns]
-        moved = (offsets[:, None, self.columns] @ _conjugate_matrix(start))[:, 0]
-        values[:, self.columns] = _normalised(start + moved / _DEGREES_PER_QUATERNION_UNIT)
+        start = origin[:, self.own]
+        moved = (offsets[:, None, self.own] @ _conjugate_matrix(start))[:, 0]
+        values[:, self.own] = _normalised(start + moved / _DEGREES_PER_QUATERNION_UNIT)
 
 
 def _squared(quaternions: Floats) -> Floats:
@@ -194,5 +201,5 @@ def _normalised(quaternions: Floats) -> Floats:
 
 def _conjugate_matrix(quaternions: Floats) -> Floats:
     """[rows, 4, 4]"""
-    matrix: Floats = quaternions[:, _CONJUGATE_PARTS] * _CONJUGATE_SIGNS
+    matrix: Floats = quaternions.take(_CONJUGATE_PARTS, 1) * _CONJUGATE_SIGNS
     return matrix

@@ -1,10 +1,9 @@
 """The keys of a published row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from telefill.arrays import Floats
 from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, TIME_KEY, Schema
 from telefill.filler import Rows
 from telefill.wire import Fields, Value
@@ -17,18 +16,20 @@ class RowLayout:
         self._keys = [TIME_KEY] + [
             name + end for name in schema.names for end in ("", FILLED_SUFFIX, STD_SUFFIX)
         ]
+        self._blank: Fields = dict.fromkeys(self._keys, 0)
 
-    def fields(self, times_s: Floats, rows: Rows) -> Iterator[Fields]:
+    def fields(self, times_s: Iterable[float], rows: Rows) -> Iterator[Fields]:
         """A channel that is left out has no keys, so a row with nothing in it has only its time."""
         keys = self._keys
         cells: list[Value] = [0] * len(keys)
         left_out = np.isnan(rows.values)
-        parts = (times_s, rows.values, rows.filled.astype(np.int8), rows.std, left_out.any(1))
+        parts = (rows.values, rows.filled.view(np.int8), rows.std, left_out.any(1))
         for row, (time_s, values, filled, std, gappy) in enumerate(
-            zip(*(part.tolist() for part in parts), strict=True)
+            zip(map(float, times_s), *(part.tolist() for part in parts), strict=True)
         ):
             cells[0], cells[1::3], cells[2::3], cells[3::3] = time_s, values, filled, std
-            fields = dict(zip(keys, cells, strict=True))
+            fields = self._blank.copy()  # which, unlike a new one, need not grow
+            fields.update(zip(keys, cells, strict=True))
             for column in left_out[row].nonzero()[0].tolist() if gappy else ():
                 del fields[keys[3 * column + 1]], fields[keys[3 * column + 2]], fields[keys[3 * column + 3]]
             yield fields

@@ -8,6 +8,7 @@ from telefill.advising.adviser import Course
 from telefill.buffer import Buffer
 from telefill.clock import VehicleClock
 from telefill.grid import Grid
+from telefill.wire import Fields
 
 StreamName = Literal["live", "dense"]
 
@@ -21,6 +22,9 @@ class Cursor:
     tick: int  # the next to publish
     started: bool = False
     parked: bool = False  # every channel is beyond its gap limit, so only a new sample can move it
+    due_tick: int | None = None  # the next tick, as of its segment's last `next_due_s`
+    due_s: float = math.inf  # of that tick
+    made: dict[int, Fields] = field(default_factory=dict)  # by tick, until they are published
     memory: dict[object, Any] = field(default_factory=dict)  # see `derived.Subject`
 
 
@@ -43,15 +47,22 @@ class LiveSegment:
         self.clock.observe(stamp_us, now_s)
         self._arrived_s = now_s
         self.live.parked = self.dense.parked = False
+        self.forget_rows()
         if self.dense.started:
             return stamp_us > self.grid.time_us(self.dense.tick - 1)
         if self.clock.newest_us - stamp_us <= self.dense.delay_us:
             self.dense.tick = min(self.dense.tick, self.grid.covering(stamp_us, stamp_us).start)
         return True
 
+    def forget_rows(self) -> None:
+        """What they were made from has changed."""
+        self.live.made.clear()
+        self.dense.made.clear()
+
     def close(self) -> None:
         """No more samples will come, so the rows up to the last one are due now."""
         self.closed = True
+        self.live.due_tick = self.dense.due_tick = None
         self.live.parked = self.dense.parked = False
 
     def due_s(self, cursor: Cursor, tick: int) -> float:
@@ -68,24 +79,37 @@ class LiveSegment:
         return self.clock.local_s(horizon_us) + (self.clock.longest_grace_s if waits else self.clock.grace_s)
 
     def next_due_s(self) -> float:
-        live, dense = self.live, self.dense
+        """Call it after every change: `due_ticks` goes by what it finds."""
         if self.closed:
             return -math.inf
-        return min(
-            math.inf if live.parked else self.due_s(live, live.tick),
-            math.inf if dense.parked else self.due_s(dense, dense.tick),
-        )
+        for cursor in (self.live, self.dense):
+            cursor.due_tick = cursor.tick
+            cursor.due_s = math.inf if cursor.parked else self.due_s(cursor, cursor.tick)
+        return min(self.live.due_s, self.dense.due_s)
 
     def due_ticks(self, cursor: Cursor, now_s: float) -> range:
         newest_us = self.clock.newest_us
         if self.closed:
             last_us = self.buffer.times_us[-1]
             return range(cursor.tick, self.grid.covering(last_us, last_us).stop)
-        if cursor.parked or self.due_s(cursor, cursor.tick) > now_s:
+        if cursor.parked or cursor.due_s > now_s:
             return range(0)
         grace_s = self.clock.longest_grace_s if cursor.delay_us else self.clock.grace_s
         passed_us = max(newest_us - (not self._complete()), self.clock.stamp_us(now_s - grace_s))
         return range(cursor.tick, max(self.grid.last_until(passed_us - cursor.delay_us), cursor.tick) + 1)
+
+    def foreseeable(self, cursor: Cursor) -> range:
+        """The next ticks that will fall due before, at the sender's recent pace, another sample comes."""
+        quiet_us = self.clock.newest_us + self.clock.shortest_interval_us - self.grid.period_us / 4
+        if self.closed or cursor.parked or quiet_us < self.clock.newest_us:
+            return range(0)
+        return range(cursor.tick, math.floor((quiet_us - cursor.delay_us) / self.grid.period_us) + 1)
+
+    def can_foresee(self) -> bool:
+        live, dense = self.live, self.dense
+        return bool(
+            (not live.made and self.foreseeable(live)) or (not dense.made and self.foreseeable(dense))
+        )
 
     def advance(self, cursor: Cursor, tick: int, *, empty: bool) -> None:
         """Move past `tick`, unless it is empty and samples yet to come could still fill it."""

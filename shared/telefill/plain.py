@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from telefill.arrays import Bools, Floats
+from telefill.arrays import Bools, Floats, clip
 from telefill.samples import LAST, NEXT, Neighbours
 
 PlainMethod = Literal["hold", "linear", "pchip"]
@@ -30,13 +30,14 @@ def estimates(near: Neighbours) -> Floats:
     tangents = agree * (inner_weight + outer_weight) * outer * slope / divisor
     # At the end of a series, a parabola through the three nearest samples, kept monotone.
     bend = (slope - outer[::-1]) * width / np.maximum(width + outer_widths[::-1], _TINY)
-    at_end = (slope + bend * (outer_widths[::-1] > 0)).clip(
-        np.minimum(0, 3 * slope), np.maximum(0, 3 * slope)
-    )
+    steepest = 3 * slope
+    at_end = clip(slope + bend * (outer_widths[::-1] > 0), np.minimum(0, steepest), np.maximum(0, steepest))
     start, end = np.where(outer_widths > 0, tangents, at_end) - slope
 
-    pchip = linear + width * share * (1 - share) * (start * (1 - share) - end * share)
-    return np.stack([np.zeros_like(linear), linear, pchip])
+    rest = 1 - share
+    found = np.zeros((len(PLAIN_METHODS), *share.shape))
+    found[LINEAR], found[PCHIP] = linear, linear + width * share * rest * (start * rest - end * share)
+    return found
 
 
 def spread(near: Neighbours) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ LAST, NEXT = BEFORE - 1, BEFORE
 # What a sampler says of each sample (see `bounded.py`). All are zero for any other sample.
 TOLERANCE, SPAN_US, ROUNDING_STD, SPACING_US = range(MARK_SIZE := 4)
 _PLACES = np.arange(-BEFORE, AFTER)[:, None, None]
-_ROWS_AT_ONCE = 16_384  # so that hours of values are never copied whole
+_ROWS_AT_ONCE, _CELLS_AT_ONCE = 16_384, 2**18  # so that hours of values are never copied whole
 
 Columns: TypeAlias = slice | Ints
 
@@ -104,7 +105,7 @@ class Samples:
         sampled = np.empty(values.shape[::-1], bool)  # [channels, rows]
         for start in range(0, len(values), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            sampled[:, rows] = ~np.isnan(schema.usable(values[rows]).T)
+            sampled[:, rows] = schema.sampled(values[rows])
         # How many samples come before each cell. The last column is where the next channel starts.
         counts = np.zeros((len(schema), len(time_us) + 1), np.int32 if values.size < 2**31 else np.int64)
         counts[:, 1:] = sampled
@@ -114,9 +115,20 @@ class Samples:
         self.heard: Bools = per_channel > 0
 
         # The extra entry gives a channel with no samples something to point at.
-        self._keys = np.append(self._channel_keys.repeat(per_channel), len(schema) * float(ends[-1]))
-        self._keys[:-1] += np.broadcast_to(self._row_keys, sampled.shape)[sampled]
-        self._received = np.append(values.T[sampled], 0.0)
+        self._keys = np.empty(self._rank[-1, -1] + 1)
+        self._received = np.empty_like(self._keys)
+        self._keys[-1], self._received[-1] = len(schema) * float(ends[-1]), 0.0
+        bounds = [*self._rank[0].tolist(), len(self._keys) - 1]
+        step = max(_CELLS_AT_ONCE // len(time_us), 1)
+        for start in range(0, len(schema), step):
+            columns, places = (
+                slice(start, start + step),
+                slice(bounds[start], bounds[min(start + step, len(schema))]),
+            )
+            # Far faster than a mask, where sensors take turns.
+            (cells,) = sampled[columns].ravel().nonzero()
+            keys = self._channel_keys[columns, None] + self._row_keys.astype(float)
+            self._keys[places], self._received[places] = keys.take(cells), values.T[columns].take(cells)
         self._unwrapped = self._received.copy()
         self._marks = None
         if any(track.marks is not None for track in tracks):
@@ -127,41 +139,51 @@ class Samples:
                 ]
             )
             self._marks = np.append(marks.T[:, sampled], np.zeros((MARK_SIZE, 1)), axis=1)
-        bounds = zip(self._rank[0].tolist(), self._rank[-1].tolist(), strict=True)
-        series = [self._unwrapped[start:end] for start, end in bounds]
+        series = [self._unwrapped[start:end] for start, end in pairwise(bounds)]
         for quantity in schema.special:
             quantity.unwrap(series)
 
     def around(self, queries: Queries, context_us: Floats, context_of: Columns = slice(None)) -> Neighbours:
         """Each query's neighbours, and the values at offsets `context_us` of the channels `context_of`."""
-        first = self._rank[self._first_row[queries.track]]  # [rows, channels]
-        end = self._rank_after(queries.track, queries.horizon_us)
-        places = self._rank_after(queries.track, queries.time_us) + _PLACES
+        track = queries.track
+        # Each [rows, channels]: the place of the first sample, and of the next after these two times.
+        times_us = np.array([queries.horizon_us, queries.time_us])
+        inside_us = np.minimum(np.maximum(times_us, self._first_us[track] - 1), self._last_us[track])
+        shift_us = self._shift_us[track]
+        rows = self._row_keys.searchsorted(inside_us + shift_us, "right")
+        first, end, following = self._rank[np.concatenate([self._first_row[track][None], rows])].astype(
+            np.intp, order="C"
+        )
+        places = following + _PLACES
         present = (places >= first) & (places < end)
         heard = end > first
         first = np.where(heard, first, len(self._keys) - 1)
         last = np.where(heard, end - 1, first)
-        places = np.minimum(np.maximum(places, first), last)
+        np.minimum(np.maximum(places, first, out=places), last, out=places)
 
-        now = (queries.time_us + self._shift_us[queries.track])[:, None] + self._channel_keys
-        offset_s = (self._keys[places] - now) * (heard / US_PER_S)
-        unwrapped = self._unwrapped[places]
+        now = (queries.time_us + shift_us)[:, None] + self._channel_keys
+        offset_s = (self._keys.take(places) - now) * (heard / US_PER_S)
+        unwrapped = self._unwrapped.take(places)
         origin = unwrapped[LAST]
 
-        context = np.zeros((*now.shape, len(context_us)))
+        context = np.empty((*now.shape, 0))
         if len(context_us):
-            instants = now[:, context_of, None] + context_us
-            np.maximum(instants, self._keys[first[:, context_of, None]], out=instants)
-            np.minimum(instants, self._keys[last[:, context_of, None]], out=instants)
-            lines = np.interp(instants, self._keys, self._unwrapped)
-            context[:, context_of] = lines - origin[:, context_of, None]
+            lines = self._lines(now[:, context_of], context_us, first[:, context_of], last[:, context_of])
+            lines -= origin[:, context_of, None]
+            if isinstance(context_of, slice) and lines.shape[:2] == now.shape:
+                context = lines
+            else:
+                context = np.zeros((*now.shape, len(context_us)))
+                context[:, context_of] = lines
             self.schema.to_local(context.transpose(2, 0, 1), origin)
         local = self.schema.to_local(unwrapped - origin, origin)
         marks = None if self._marks is None else self._marks[:, places[LAST : NEXT + 1]]
-        return Neighbours(present, offset_s, local, self._received[places], context, marks)
+        return Neighbours(present, offset_s, local, self._received.take(places), context, marks)
 
-    def _rank_after(self, track: Ints, time_us: Ints) -> Ints:
-        """[rows, channels] the place of each channel's first sample later than `time_us`."""
-        inside = np.minimum(np.maximum(time_us, self._first_us[track] - 1), self._last_us[track])
-        rank: Ints = self._rank[self._row_keys.searchsorted(inside + self._shift_us[track], "right")]
-        return rank
+    def _lines(self, now: Floats, context_us: Floats, first: Ints, last: Ints) -> Floats:
+        """[rows, channels, instants] straight lines through the samples from `first` to `last`."""
+        instants = now[..., None] + context_us
+        np.maximum(instants, self._keys.take(first)[..., None], out=instants)
+        np.minimum(instants, self._keys.take(last)[..., None], out=instants)
+        lines: Floats = np.interp(instants, self._keys, self._unwrapped)
+        return lines

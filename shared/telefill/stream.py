@@ -4,10 +4,8 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
-
-import numpy as np
 
 from telefill import guess, intake, turns, wire
 from telefill.advising.advice import Advice
@@ -19,18 +17,20 @@ from telefill.discovery import ChannelFinder
 from telefill.drift import Watch
 from telefill.errors import TelefillError
 from telefill.filler import Filler, ModelHealth
-from telefill.layout import RowLayout
+from telefill.making import Maker
 from telefill.model import DEFAULT, Model, ModelSource, as_models
 from telefill.pacing import Cursor, LiveSegment, StreamName
 from telefill.rate_finder import MAX_SAMPLES_FOR_RATE, RateFinder
 from telefill.regimes import REGIME_KEY
-from telefill.samples import Queries, Samples
+from telefill.samples import Samples
 from telefill.turns import Job
 from telefill.vehicle import Counters, Fleet, Vehicle
 
 # Stored cells of 8 bytes. A vehicle gets its share of the first, up to the second.
 MAX_FLEET_CELLS, MAX_VEHICLE_CELLS = 16_000_000, 1_000_000
 FEWEST_STORED_ROWS = 16
+# Of rows that are made before they are due: one stream's, and the whole fleet's in channels.
+MOST_TICKS_AHEAD, MAX_CELLS_AHEAD = 8, 100_000
 EXPLAIN_ABSENCE_AFTER_BATCHES = 50
 FORGET_AFTER_S = 600.0
 
@@ -81,6 +81,7 @@ class Stream:
             self.config.advice.check_names(self.channels.schema.channels)
         self._rate_finder = RateFinder()
         self._waiting: list[tuple[str, intake.Delivery, float]] = []  # until there is a rate
+        self._to_prepare: dict[str, Vehicle] = {}
         self._texture_seed = seed if realistic else None
         self._fleet = Fleet(self._filler(), self.config, self.counters, self.channels, max_rows=0)
         self._reconfigure()
@@ -111,15 +112,19 @@ class Stream:
 
         `briefly` stops after a batch or two, for a caller that has messages to read between them.
         """
+        return chain.from_iterable(self.pull_batches(now_s, briefly=briefly))
+
+    def pull_batches(self, now_s: float, *, briefly: bool = False) -> Iterator[list[Row]]:
+        """As `pull`. Whatever a batch's rows need not wait for is done after they are taken."""
         while due := [vehicle for vehicle in self.vehicles.values() if vehicle.due_s <= now_s]:
             for queue in turns.queues(due):
-                for jobs in islice(
-                    turns.batches(queue, now_s, alone=len(self.vehicles) == 1), briefly or None
-                ):
-                    samples = Samples(self.channels.schema, [job.segment.buffer.track() for job in jobs])
-                    yield from self._fill(jobs, samples)
-                    self._advise(jobs, samples)
+                batches = turns.batches(queue, now_s, alone=len(self.vehicles) == 1)
+                for jobs in islice(batches, briefly or None):
+                    self._maker.make(jobs)
+                    yield self._take_rows(jobs)
+                    self._advise(jobs)
                     self.watch.look(jobs, len(self.vehicles))
+                    self._tidy(jobs)
             if briefly:
                 break
         self.next_due_s = math.inf
@@ -128,9 +133,23 @@ class Stream:
             if vehicle.due_s == math.inf and (
                 not vehicle.segments or now_s - vehicle.heard_s > FORGET_AFTER_S
             ):
-                del self.vehicles[name]
+                self._forget(name)
         if len(self.vehicles) < len(before):
             self._share_memory()
+
+    def prepare(self, until_s: float) -> bool:
+        """For idle time: make a batch of rows that no sample is expected to change, if one is due by then.
+
+        `pull` yields the same rows either way, but sooner and for less. False if there was nothing to do.
+        """
+        waiting = self._to_prepare
+        if not any(vehicle.due_s <= until_s for vehicle in waiting.values()):
+            return False
+        cells = 2 * len(self.vehicles) * len(self.channels.schema)
+        most_ticks = 0 if self.health.error else min(MAX_CELLS_AHEAD // cells, MOST_TICKS_AHEAD)
+        soonest = sorted(waiting.values(), key=lambda vehicle: vehicle.due_s)
+        self._maker.make(turns.ahead((waiting.pop(vehicle.name) for vehicle in soonest), most_ticks))
+        return True
 
     def use(self, model: ModelSource) -> None:
         """Fill the next rows with this model. The rate stays; the default fills channels that it lacks."""
@@ -152,7 +171,7 @@ class Stream:
     def take_advice(self) -> dict[str, Advice]:
         """By vehicle, the rate advice that `pull` has changed or renewed since this was last called."""
         advice = {}
-        for name, vehicle in self.vehicles.items():
+        for name, vehicle in self.vehicles.items() if self._adviser.sensors else ():
             course = vehicle.segments[-1].course
             if course.unsent:
                 advice[name], course.unsent = course.unsent, None
@@ -181,10 +200,10 @@ class Stream:
 
     def _reconfigure(self) -> None:
         before, schema = self._fleet.filler.schema, self.channels.schema
-        self._layout = RowLayout(schema)
         self._fleet.filler = self._filler()
         self._adviser = Adviser(self._fleet.filler, self.config)
         self.watch = Watch(self._fleet.filler)
+        self._maker = Maker(self._fleet.filler, self.watch)
         # Where channels are learnt from messages, a measurement can turn up under a derived name.
         self._derivations = [
             each for each in self._all_derivations if schema.index.keys().isdisjoint(each.outputs)
@@ -193,6 +212,7 @@ class Stream:
         for vehicle in self.vehicles.values():
             for segment in vehicle.segments:
                 segment.buffer.adapt(before, schema)
+                segment.forget_rows()
 
     def _share_memory(self) -> None:
         """Names that were heard once or twice take no share from vehicles that need one."""
@@ -229,7 +249,7 @@ class Stream:
                 if silent is None:
                     self.counters.over_limit += 1
                     return
-                del self.vehicles[silent.name]
+                self._forget(silent.name)
             vehicle = self.vehicles[name] = Vehicle(name, self._fleet)
         was_new = vehicle.samples < FEWEST_STORED_ROWS
         vehicle.add(delivery.header, delivery.samples, now_s)
@@ -237,55 +257,54 @@ class Stream:
             self._share_memory()
         self.next_due_s = min(self.next_due_s, vehicle.due_s)
         if not vehicle.segments:
-            del self.vehicles[name]
+            self._forget(name)
 
-    def _advise(self, jobs: list[Job], samples: Samples) -> None:
-        due = []
-        for number, (vehicle, segment, _) in enumerate(jobs):
+    def _forget(self, name: str) -> None:
+        del self.vehicles[name]
+        self._to_prepare.pop(name, None)
+
+    def _take_rows(self, jobs: list[Job]) -> list[Row]:
+        rows, subjects, live = [], [], 0
+        for vehicle, segment, ticks in jobs:
+            for cursor, tick in ticks:
+                fields = cursor.made.pop(tick)
+                due_s = cursor.due_s if tick == cursor.due_tick else segment.due_s(cursor, tick)
+                segment.advance(cursor, tick, empty=len(fields) == 1)
+                if len(fields) > 1 and not cursor.parked:
+                    rows.append(Row(vehicle.name, cursor.stream, fields, due_s))
+                    live += cursor is segment.live
+                    if self._derivations:
+                        subjects.append((segment, cursor, fields))
+            vehicle.reschedule()
+        if subjects:
+            self._derive(subjects)
+        self.counters.live_rows += live
+        self.counters.dense_rows += len(rows) - live
+        return rows
+
+    def _advise(self, jobs: list[Job]) -> None:
+        due, tracks = [], []
+        for vehicle, segment, _ in jobs if self._adviser.sensors else ():
             time_us = max(segment.grid.time_us(segment.live.tick - 1), segment.clock.newest_us)
             if (
                 vehicle.sends_unsampled
                 and not segment.closed
                 and self._adviser.is_due(segment.course, time_us)
             ):
-                due.append((number, time_us, segment.course, segment.clock))
+                due.append((len(tracks), time_us, segment.course, segment.clock))
+                tracks.append(segment.buffer.track())
         if due:
-            self._adviser.consider(samples, due, self.backlog_s)
+            self._adviser.consider(Samples(self.channels.schema, tracks), due, self.backlog_s)
 
-    def _fill(self, jobs: list[Job], samples: Samples) -> list[Row]:
+    def _tidy(self, jobs: list[Job]) -> None:
         filler = self._fleet.filler
-        wanted = [
-            (number, tick, cursor.delay_us) for number, job in enumerate(jobs) for cursor, tick in job.ticks
-        ]
-        track, ticks, delays_us = np.array(wanted).T
-        times_us = filler.grid.times_us(ticks)
-        queries = Queries(track, times_us, times_us + delays_us)
-        benched = self.watch.benched(jobs)
-        filled = filler.fill(samples, queries, benched=None if benched is None else benched[track])
-        messages = self._layout.fields(filler.grid.times_s(ticks), filled)
-
-        rows, subjects = [], []
-        labelled = [filler.schema.names[column] for column in self.channels.discrete]
-        history_us = -int(filler.context_us.min(initial=0)) + 1
-        for vehicle, segment, due_ticks in jobs:
-            for (cursor, tick), fields in zip(due_ticks, messages, strict=False):
-                segment.advance(cursor, tick, empty=len(fields) == 1)
-                if len(fields) > 1 and not cursor.parked:
-                    for name in fields.keys() & labelled if labelled else ():
-                        fields[name] = segment.buffer.labels[float(fields[name])]
-                    rows.append(Row(vehicle.name, cursor.stream, fields, segment.due_s(cursor, tick)))
-                    if self._derivations:
-                        subjects.append((segment, cursor, fields))
+        for vehicle, segment, _ in jobs:
             if segment.buffer.has_grown() or len(segment.buffer) >= self._fleet.max_rows:
                 oldest_us = filler.grid.time_us(min(segment.live.tick, segment.dense.tick))
+                history_us = -int(filler.context_us.min(initial=0)) + 1
                 segment.buffer.trim(min(oldest_us, segment.watched_us) - history_us, filler.schema)
-            vehicle.reschedule()
-        if subjects:
-            self._derive(subjects)
-        live = sum(row.stream == "live" for row in rows)
-        self.counters.live_rows += live
-        self.counters.dense_rows += len(rows) - live
-        return rows
+            if segment.can_foresee():
+                self._to_prepare[vehicle.name] = vehicle
 
     def _derive(self, rows: list[tuple[LiveSegment, Cursor, wire.Fields]]) -> None:
         subjects = [Subject(fields, cursor.memory) for _, cursor, fields in rows]

@@ -1,6 +1,6 @@
 """Whose rows are made next, so that no vehicle's backlog holds up another's rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from telefill.pacing import Cursor, LiveSegment
@@ -29,21 +29,50 @@ def queues(due: list[Vehicle]) -> tuple[list[Vehicle], list[Vehicle]]:
 
 def batches(queue: list[Vehicle], now_s: float, *, alone: bool) -> Iterator[list[Job]]:
     """A turn for each vehicle. One that has finished its last segment is left with none."""
-    most_ticks = ROWS_PER_BATCH if alone else TICKS_PER_TURN
-    jobs: list[Job] = []
-    rows = cells = 0
+    return _batched(_turns(queue, now_s, ROWS_PER_BATCH if alone else TICKS_PER_TURN))
+
+
+def ahead(queue: Iterable[Vehicle], most_ticks: int) -> list[Job]:
+    """One batch of ticks that are not due yet. It takes no more of `queue` than that needs."""
+    jobs = (
+        Job(vehicle, segment, ticks)
+        for vehicle in queue
+        for segment in [vehicle.segments[0]]
+        if (
+            ticks := [
+                (cursor, tick)
+                for cursor in (segment.live, segment.dense)
+                for tick in segment.foreseeable(cursor)[:most_ticks]
+            ]
+        )
+    )
+    return next(_batched(jobs), [])
+
+
+def _turns(queue: list[Vehicle], now_s: float, most_ticks: int) -> Iterator[Job]:
     for vehicle in queue:
         vehicle.release_late_samples(now_s)
-        segment = vehicle.segments[0]
-        due = [(cursor, segment.due_ticks(cursor, now_s)) for cursor in (segment.live, segment.dense)]
-        vehicle.served_s, vehicle.behind = now_s, any(len(ticks) > most_ticks for _, ticks in due)
-        if ticks := [(cursor, tick) for cursor, ticks in due for tick in ticks[:most_ticks]]:
-            jobs.append(Job(vehicle, segment, ticks))
-            rows, cells = rows + len(ticks), cells + len(segment.buffer) * segment.buffer.width
+        segment, ticks = vehicle.segments[0], []
+        vehicle.served_s, vehicle.behind = now_s, False
+        for cursor in (segment.live, segment.dense):
+            if due := segment.due_ticks(cursor, now_s):
+                vehicle.behind |= len(due) > most_ticks
+                ticks += [(cursor, tick) for tick in due[:most_ticks]]
+        if ticks:
+            yield Job(vehicle, segment, ticks)
         else:
             vehicle.drop_finished_segment()
+
+
+def _batched(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+    batch: list[Job] = []
+    rows = cells = 0
+    for job in jobs:
+        batch.append(job)
+        rows += len(job.ticks)
+        cells += len(job.segment.buffer.times_us) * job.segment.buffer.width
         if rows >= ROWS_PER_BATCH or cells >= STORED_CELLS_PER_BATCH:
-            yield jobs
-            jobs, rows, cells = [], 0, 0
-    if jobs:
-        yield jobs
+            yield batch
+            batch, rows, cells = [], 0, 0
+    if batch:
+        yield batch

@@ -126,10 +126,12 @@ class Vehicle:
 
     def release_late_samples(self, now_s: float) -> None:
         timeline = self._timeline
-        if (
-            timeline.holds_late_samples and now_s - self.heard_s > LATE_AFTER_S
-        ) or now_s >= self._leap_due_s():
+        if (timeline.held or timeline.leap) and (
+            (timeline.holds_late_samples and now_s - self.heard_s > LATE_AFTER_S)
+            or now_s >= self._leap_due_s()
+        ):
             self._store(timeline.release(), now_s)
+            self.reschedule()
 
     def close(self) -> None:
         self._store(self._timeline.release(), self.heard_s)
@@ -142,7 +144,9 @@ class Vehicle:
         self.reschedule()
 
     def reschedule(self) -> None:
-        self.due_s = min(self.segments[0].next_due_s(), self._leap_due_s()) if self.segments else math.inf
+        self.due_s = self.segments[0].next_due_s() if self.segments else math.inf
+        if self._timeline.leap and self.segments:
+            self.due_s = min(self.due_s, self._leap_due_s())
 
     def _screen(self, sample: Sample) -> bool:
         """False if it held only markers for unknown."""
@@ -169,6 +173,8 @@ class Vehicle:
             self._timeline.max_gap_us = max(self._timeline.max_gap_us, 3 * max_silence_us)
             if self.segments:
                 self.segments[-1].dense.delay_us = self._delay_us()
+                self.segments[-1].forget_rows()
+                self.reschedule()
 
     def _start_segment(self, stamp_us: int, now_s: float) -> None:
         fleet = self._fleet

@@ -21,6 +21,7 @@ Message: TypeAlias = Mapping[str, Any] | bytes | str
 Other = TypeVar("Other")
 
 encode = msgspec.json.Encoder().encode
+_decode_json = msgspec.json.Decoder().decode
 
 
 def check_size(payload: bytes | str) -> None:
@@ -37,6 +38,10 @@ def as_fields(message: Message) -> Mapping[str, Any]:
 
 
 def parse_json(text: bytes | str) -> Any:
+    try:
+        return _decode_json(text)
+    except (ValueError, RecursionError):
+        pass
     try:
         # Python publishers send a bare NaN, which only the standard parser takes.
         return json.loads(text)

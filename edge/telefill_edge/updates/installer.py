@@ -22,6 +22,7 @@ class Installer:
         self.state = State(given=store.given, current=store.given)
         self.problem: str | None = None
         self._stream, self._store, self._load = stream, store, load
+        self._given = stream.models
         self._worker = ThreadPoolExecutor(1)
         self._work: Future[tuple[Model | None, State]] | None = None
         self._come_back()
@@ -50,7 +51,7 @@ class Installer:
         work, self._work = self._work, None
         try:
             model, state = work.result()
-            self._stream.use(model)
+            self._stream.use(model or self._given)
         except Exception as error:  # whatever a model does, the one that runs must carry on
             self._worker.submit(self._settle, self.state)
             reason = f"cannot store it: {error.strerror}" if isinstance(error, OSError) else str(error)
@@ -103,7 +104,7 @@ class Installer:
         for current, previous in ((stored.current, stored.previous), (stored.previous, None)):
             try:
                 if current and current != self._store.given:
-                    self._stream.use(self._stored(current))
+                    self._stream.use(self._stored(current) or self._given)
             except TelefillError as error:
                 self._note(f"cannot come back to model {current}: {error}")
             else:

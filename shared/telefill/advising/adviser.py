@@ -50,17 +50,17 @@ class Adviser:
         self._jump = JUMP if filler.model else JUMP_WITHOUT_MODEL
         self._smoothing = SMOOTHING if filler.model else SMOOTHING_WITHOUT_MODEL
         advised = settings.enabled and (config.rate_hz or filler.model)
-        self._sensors = self._forecaster.sensors if advised else []
+        self.sensors = self._forecaster.sensors if advised else []
         self._limits_hz = {
             regime: {
-                sensor: _limits_hz(config, sensor, regime, filler.grid.rate_hz) for sensor in self._sensors
+                sensor: _limits_hz(config, sensor, regime, filler.grid.rate_hz) for sensor in self.sensors
             }
             for regime in (None, *settings.regimes)
         }
 
     def is_due(self, course: Course, time_us: int) -> bool:
         return (
-            bool(self._sensors) and time_us - course.considered_us > 0.7 * self._forecaster.step_s * US_PER_S
+            bool(self.sensors) and time_us - course.considered_us > 0.7 * self._forecaster.step_s * US_PER_S
         )
 
     def consider(
@@ -74,7 +74,7 @@ class Adviser:
             scale = self._scale(battery, backlog_s + _uplink_delay_s(course, clock, time_us))
             rates_hz = {
                 sensor: self._follow(course, sensor, wanted, scale)
-                for sensor, wanted in zip(self._sensors, wanted_hz[row].tolist(), strict=True)
+                for sensor, wanted in zip(self.sensors, wanted_hz[row].tolist(), strict=True)
                 if not math.isnan(wanted)
             }
             stale = time_us - course.said_us >= self._valid_s / REFRESHES_PER_VALIDITY * US_PER_S

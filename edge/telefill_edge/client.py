@@ -1,0 +1,91 @@
+"""paho's client, made to read and write many packets in one system call.
+
+By itself it makes three or four calls for each message read and one for each written, which in a
+fleet cost more than filling the rows. All that depends on its private methods is in this file.
+"""
+
+import io
+import time
+from collections import deque
+from collections.abc import Iterable
+from functools import lru_cache
+
+from paho.mqtt import client as mqtt
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+
+MAX_PACKET_BYTES = 2**20
+# More than a TLS record, so that nothing decrypted is left where `select` cannot see it.
+BYTES_PER_READ = 2**15
+
+
+class Client(mqtt.Client):
+    """`loop_read` parses only what `fetch` has taken from the socket."""
+
+    def __init__(self, client_id: str, protocol: MQTTProtocolVersion) -> None:
+        super().__init__(
+            CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
+        )
+        self._no_properties = b"\0" if protocol == mqtt.MQTTv5 else b""
+        self.forget_input()
+
+    def forget_input(self) -> None:
+        self.unparsed_bytes = 0  # the connection's end counts as one
+        self.arrived_s = time.monotonic()  # when the bytes that are being parsed were fetched
+        self._fetched: deque[tuple[bytes, float]] = deque()
+        self._parsing = io.BytesIO()
+
+    def fetch(self) -> bool:
+        """Take what the socket holds. False if that was nothing."""
+        try:
+            data = super()._sock_recv(BYTES_PER_READ)
+        except BlockingIOError:
+            return False
+        except OSError:
+            data = b""  # paho takes either for a lost connection
+        self._fetched.append((data, time.monotonic()))
+        self.unparsed_bytes += len(data) or 1
+        return bool(data)
+
+    def publish_together(self, messages: Iterable[tuple[str, bytes]]) -> mqtt.MQTTMessageInfo:
+        """At QoS 0, where a message is its topic and payload behind their length (MQTT, section 3.3)."""
+        parts: list[bytes] = []
+        for topic, payload in messages:
+            parts += _header(topic, self._no_properties, len(payload)), payload
+        sent = mqtt.MQTTMessageInfo(0)
+        sent.rc = self._packet_queue(mqtt.PUBLISH, b"".join(parts), 0, 0, sent)
+        return sent
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        if not (data := self._parsing.read(bufsize)):
+            if not self._fetched:
+                raise BlockingIOError
+            # MQTT 3.1.1 cannot refuse a packet by its size, and paho would keep all 256 MB of one.
+            # What is left of it is still over every limit on payloads.
+            del self._in_packet["packet"][MAX_PACKET_BYTES:]
+            fetched, self.arrived_s = self._fetched.popleft()
+            self._parsing = io.BytesIO(fetched)
+            data = self._parsing.read(bufsize)
+        self.unparsed_bytes -= len(data) or 1
+        return data
+
+
+def _header(topic: str, properties: bytes, payload_bytes: int) -> bytes:
+    name = topic.encode()
+    return b"".join(
+        (
+            _start(2 + len(name) + len(properties) + payload_bytes),
+            len(name).to_bytes(2, "big"),
+            name,
+            properties,
+        )
+    )
+
+
+@lru_cache(maxsize=1024)
+def _start(length: int) -> bytes:
+    """The packet's type, then its length: seven bits a byte, with the eighth set while more follow."""
+    start = [mqtt.PUBLISH]
+    while length > 0x7F:
+        start.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*start, length])
