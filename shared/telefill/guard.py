@@ -10,10 +10,10 @@ import numpy as np
 from telefill import plain
 from telefill.arrays import Bools, Floats, Ints, microseconds
 from telefill.filler import MODEL, Filler
-from telefill.samples import LAST, NEIGHBOURS, NEXT, Neighbours, Queries, Samples
+from telefill.samples import LAST, NEIGHBOURS, NEXT, Neighbours, Queries, Samples, Track
 from telefill.tally import Tally, judged_rows, stretch_bounds
 
-LIVE, BRIDGED = range(2)
+MODES = LIVE, BRIDGED = 0, 1
 # What bounds the cost in a long file: every second stretch is judged after this many, then every third.
 FULLY_JUDGED_STRETCHES = 200
 # For each mode, the places of the samples that predict, and of the one that they predict.
@@ -24,7 +24,7 @@ _TRIALS = (
 
 
 def default_scores(
-    filler: Filler, samples: Samples, track: Ints, time_us: Ints, modes: Sequence[int] = (LIVE, BRIDGED)
+    filler: Filler, samples: Samples, track: Ints, time_us: Ints, modes: Sequence[int] = MODES
 ) -> Floats:
     """[count, model's error, plain error; rows, live or bridged, channels], from no later sample.
 
@@ -57,21 +57,21 @@ class Guard:
     """The verdicts that a stream would reach on a file's tracks, taken as one vehicle's."""
 
     def __init__(
-        self, filler: Filler, samples: Samples, times_us: Sequence[Ints], delay_s: float | None
+        self, filler: Filler, samples: Samples, tracks: Sequence[Track], modes: Sequence[int] = MODES
     ) -> None:
-        self._filler, self._samples, self._times_us = filler, samples, times_us
-        self._delay_us = microseconds(delay_s or 0)
-        self._modes = (BRIDGED,) if delay_s is None else (LIVE, BRIDGED) if delay_s else (LIVE,)
+        self._filler, self._samples, self._modes = filler, samples, modes
+        # A stream never hears of an empty row.
+        judged = tracks if filler.default else ()
+        self._times_us = [track.time_us[~np.isnan(track.values).all(1)] for track in judged]
 
-    def benched(self, queries: Queries) -> Bools | None:
-        """[rows, live or bridged, channels] where the model is not to be used."""
-        changes = self._changes if self._filler.default else []
-        if not changes:
+    def benched(self, queries: Queries, delay_s: float) -> Bools | None:
+        """[rows, live or bridged, channels] where the model is not to be used, as known that much later."""
+        if not (changes := self._changes):
             return None
         benched = np.zeros((len(queries.track), *changes[0][2].shape), bool)
         latest = np.full(len(queries.track), -1)
         for number, (track, time_us, _) in enumerate(changes):
-            later = (queries.track == track) & (queries.time_us + self._delay_us > time_us)
+            later = (queries.track == track) & (queries.time_us > time_us - microseconds(delay_s))
             latest[later | (queries.track > track)] = number
         for number in np.unique(latest[latest >= 0]).tolist():
             benched[latest == number] = changes[number][2]
@@ -110,6 +110,7 @@ class Guard:
         every = [
             (track, times_us, bounds)
             for track, times_us in enumerate(self._times_us)
+            if len(times_us)
             for bounds in pairwise(stretch_bounds(times_us.data, int(times_us[0]), len(times_us) - 1))
         ]
         return [

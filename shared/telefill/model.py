@@ -51,6 +51,11 @@ class Models(NamedTuple):
     problem: str | None = None  # why there is no default, although it is wanted
 
     @property
+    def name(self) -> str | None:
+        """As a status gives it."""
+        return self.trained.bundle.checksum if self.trained else DEFAULT if self.default else None
+
+    @property
     def channels(self) -> dict[str, Channel]:
         return self.trained.manifest.channels if self.trained else {}
 

@@ -13,7 +13,7 @@ from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, Channel, Schema, clashe
 from telefill.config import Config, ConfigSource, as_config
 from telefill.errors import TelefillError
 from telefill.filler import Filler, Rows
-from telefill.guard import Guard
+from telefill.guard import BRIDGED, LIVE, MODES, Guard
 from telefill.model import DEFAULT, ModelSource, as_models
 from telefill.samples import Queries, Samples
 from telefill.sampling.marks import MARKS_KEY
@@ -114,7 +114,8 @@ class Filling:
         tracks = segments.tracks
         del segments  # a grid needs no second copy of the values while the samples are gathered
         self._samples = Samples(schema, tracks)
-        self._guard = Guard(self._filler, self._samples, [track.time_us for track in tracks], delay_s)
+        self._delay_s, modes = delay_s or 0.0, [BRIDGED] if delay_s is None else MODES if delay_s else [LIVE]
+        self._guard = Guard(self._filler, self._samples, tracks, modes)
 
     @property
     def blended(self) -> set[str]:
@@ -133,7 +134,9 @@ class Filling:
             time_us = self._time_us[rows]
             queries = Queries(self._track[rows], time_us, time_us + self._ahead_us)
             if self._recorded is None:
-                filled = self._filler.fill(self._samples, queries, benched=self._guard.benched(queries))
+                filled = self._filler.fill(
+                    self._samples, queries, benched=self._guard.benched(queries, self._delay_s)
+                )
                 kept = ~np.isnan(filled.values).all(1)
                 yield self._block(
                     rows[kept], Rows(filled.values[kept], filled.filled[kept], filled.std[kept])
@@ -150,7 +153,7 @@ class Filling:
         if len(gappy):
             queries = queries.take(gappy)
             estimated = self._filler.fill(
-                self._samples, queries, snap=False, benched=self._guard.benched(queries)
+                self._samples, queries, snap=False, benched=self._guard.benched(queries, self._delay_s)
             )
             rows.values[gappy] = np.where(recorded[gappy], rows.values[gappy], estimated.values)
             rows.std[gappy] = np.where(recorded[gappy], 0.0, estimated.std)

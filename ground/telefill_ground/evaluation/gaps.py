@@ -8,6 +8,7 @@ from telefill import plain
 from telefill.arrays import US_PER_S, Bools, Floats, Ints, microseconds
 from telefill.filler import Rows
 from telefill.graph import BAND_STDS
+from telefill.guard import Guard
 from telefill.samples import Queries, Samples, Track
 from telefill_ground.evaluation.regimes import NO_REGIMES, Regimes
 from telefill_ground.evaluation.results import RegimeTrial, Situation, Trial
@@ -31,6 +32,7 @@ class Hiding(NamedTuple):
     samples: Samples
     hidden: Bools  # [rows, channels]
     gap_s: Floats  # [subjects]
+    guard: Guard
 
 
 class Gaps:
@@ -75,7 +77,10 @@ class Gaps:
             # Nobody interpolates a mode, so every method holds it.
             estimates = np.where(filler.schema.discrete, 0.0, plain.estimates(near))
             rivals.append([near.restore(filler.schema, local) for local in estimates])
-        return filler.fill(hiding.samples, queries, snap=False), np.concatenate(rivals, axis=1)
+        benched = hiding.guard.benched(queries, delay_s)
+        return filler.fill(hiding.samples, queries, snap=False, benched=benched), np.concatenate(
+            rivals, axis=1
+        )
 
     def _with_outages(self) -> Hiding:
         sensors = [str(channel.sensor) for channel in self._study.schema.channels.values()]
@@ -92,9 +97,9 @@ class Gaps:
             Track(track.time_us, np.where(cells, track.values, np.nan))
             for track, cells in zip(self._tracks, kept, strict=True)
         ]
-        return Hiding(
-            Samples(self._study.schema, tracks), ~np.concatenate(kept) & ~np.isnan(self.truth), gap_s
-        )
+        samples = Samples(self._study.schema, tracks)
+        guard = Guard(self._study.filler, samples, tracks)
+        return Hiding(samples, ~np.concatenate(kept) & ~np.isnan(self.truth), gap_s, guard)
 
     def _try(self, hiding: Hiding, situation: Situation, delay_s: float) -> list[Trial | None]:
         schema, subjects = self._study.schema, self._study.subjects

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.random import Generator
 
 from telefill import plain
-from telefill.arrays import US_PER_S, Bools, Floats
+from telefill.arrays import US_PER_S, Bools, Floats, Ints
 from telefill.channels import Channel, Schema
 from telefill.default import Cells, gather
-from telefill.samples import Queries, Samples, Track
+from telefill.samples import LAST, NEXT, Neighbours, Queries, Samples, Track
 from telefill_ground.training.default.signals import sensed, simulated, spanning
 
 Series: TypeAlias = tuple[Floats, Floats]  # times in steps, and values
 
-LENGTH, CELLS_PER_SERIES = 800, 160
+LENGTH, CELLS_PER_SERIES = 800, 200
 RECORDED_SHARE = 0.25
 # Of the usual move. Where the plain method errs by less, a miss is weighed as if it erred by this.
 SMALLEST_PLAIN_ERROR = 0.02
@@ -43,7 +43,7 @@ def series_of(schema: Schema, track: Track) -> list[Series]:
 
 
 def draw(rng: Generator, recorded: Sequence[Series], count: int) -> Lesson:
-    tracks, asked = [], []
+    tracks, asked, whole = [], [], []
     for number in range(count):
         real = rng.random() < RECORDED_SHARE
         time, values = _excerpt(rng, recorded) if real else simulated(rng, LENGTH)
@@ -55,6 +55,7 @@ def draw(rng: Generator, recorded: Sequence[Series], count: int) -> Lesson:
         tracks.append(Track(time_us[kept], values[kept, None]))
         rows = rng.choice(np.flatnonzero(~kept), CELLS_PER_SERIES)
         asked.append([np.full(len(rows), number), time_us[rows], values[rows]])
+        whole.append(np.pad(values, (0, LENGTH - len(values)), "symmetric"))
     track, time_us, truth = (np.concatenate(each) for each in zip(*asked, strict=True))
 
     # Live rows, rows that see every later sample, and rows that see a few.
@@ -65,10 +66,25 @@ def draw(rng: Generator, recorded: Sequence[Series], count: int) -> Lesson:
     truth, anchor = truth - near.origin[:, 0], plain.estimates(near)[plain.PCHIP]
 
     group = 2 * track + near.bridged[:, 0]
-    plain_error = np.bincount(group, np.abs(truth - anchor[:, 0])) / np.maximum(np.bincount(group), 1)
+    plain_error = np.bincount(group, _errors_elsewhere(rng, np.stack(whole), track, near))
+    plain_error /= np.maximum(np.bincount(group), 1)
     cells = gather(near, anchor, np.ones(anchor.shape, bool))
     weight = cells.scale / np.maximum(plain_error, SMALLEST_PLAIN_ERROR)[group[cells.places]]
     return Lesson(cells, truth[cells.places] / cells.scale, weight)
+
+
+def _errors_elsewhere(rng: Generator, series: Floats, track: Ints, near: Neighbours) -> Floats:
+    """[cells] the mean error of a straight line, or of holding, over like gaps elsewhere in the series.
+
+    Weighing by the hidden cells' own errors would favour the draws in which nothing happened.
+    """
+    behind = np.rint(-near.offset_s[LAST, :, 0]).clip(1, LENGTH // 2 - 1).astype(int)
+    ahead = np.rint(near.offset_s[NEXT, :, 0]).clip(1, LENGTH // 2 - 1).astype(int)
+    share = behind / (behind + ahead) * near.bridged[:, 0]
+    row = track * LENGTH + behind + (rng.random((4, len(track))) * (LENGTH - behind - ahead)).astype(int)
+    before, now, after = series.take(row - behind), series.take(row), series.take(row + ahead)
+    errors: Floats = np.abs(now - before - share * (after - before)).mean(0)
+    return errors
 
 
 def _excerpt(rng: Generator, recorded: Sequence[Series]) -> Series:

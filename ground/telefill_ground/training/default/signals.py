@@ -12,8 +12,8 @@ RUN_IN = 200
 
 def simulated(rng: Generator, length: int) -> tuple[Floats, Floats]:
     """The times and values of one channel: a process, as some sensor would report it."""
-    sources = [_driven, _moves, _periodic]
-    signal = sources[rng.choice(3, p=[0.55, 0.4, 0.05])](rng, length + RUN_IN)[RUN_IN:]
+    sources = [_driven, _moves, _walk, _periodic]
+    signal = sources[rng.choice(4, p=[0.48, 0.38, 0.1, 0.04])](rng, length + RUN_IN)[RUN_IN:]
     if rng.random() < 0.3:
         second = _driven(rng, length + RUN_IN)[RUN_IN:]
         signal += second * _pace(signal) / _pace(second) * spanning(rng, 0.03, 2)
@@ -31,10 +31,10 @@ def sensed(rng: Generator, signal: Floats) -> Floats:
     length, pace = len(signal), _pace(signal)
     if rng.random() < 0.12:
         signal = signal.clip(*np.quantile(signal, [rng.uniform(0, 0.6), min(rng.uniform(0.7, 1.3), 1)]))
-    if rng.random() < 0.45:
+    if rng.random() < 0.55:
         noise = _shocks(rng, length)
         noise = _lagged(noise, spanning(rng, 0.3, 3)) if rng.random() < 0.4 else noise
-        signal = signal + noise * pace / _pace(noise) * spanning(rng, 0.02, 10)
+        signal = signal + noise * pace / _pace(noise) * spanning(rng, 0.03, 30)
     if rng.random() < 0.06:
         spikes = rng.standard_t(3, length) * (rng.random(length) < spanning(rng, 0.003, 0.05))
         signal = signal + spikes * pace * spanning(rng, 3, 50)
@@ -91,6 +91,12 @@ def _driven(rng: Generator, length: int) -> Floats:
     if rng.random() < 0.15:
         signal = signal + np.arange(length) * _pace(signal) * rng.normal(0, 2)
     return signal
+
+
+def _walk(rng: Generator, length: int) -> Floats:
+    """A random walk, whose past says nothing of where it goes; or gusts, which die down again."""
+    walk = _shocks(rng, length).cumsum()
+    return walk if rng.random() < 0.6 else np.maximum(walk - _lagged(walk, spanning(rng, 10, 100)), 0)
 
 
 def _moves(rng: Generator, length: int) -> Floats:
