@@ -1,6 +1,9 @@
 """Train a model on flight logs, and on any synthetic rows that help; validate it, and write a bundle."""
 
 import argparse
+import gc
+import importlib
+import sys
 import time
 from pathlib import Path
 
@@ -40,26 +43,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--realistic", action="store_true", help="spend 30%% of the time on the texture, instead of 6%%"
     )
+    parser.add_argument(
+        "--no-acceleration", action="store_true", help="use neither mixed precision nor CUDA graphs"
+    )
 
 
 def main(args: argparse.Namespace) -> None:
     started_s = time.monotonic()
+    _load_torch()
+    from telefill_ground.training import team
+
+    with team.joined(args.device):
+        _train(args, started_s)
+
+
+def _load_torch() -> None:
+    """Torch's objects never die. Searching them for garbage, as they load and at exit, takes a second."""
+    if "torch" in sys.modules:
+        return
+    gc.disable()
+    try:
+        importlib.import_module("telefill_ground.training.pipeline")
+        importlib.import_module("torch._dynamo")  # as the first optimizer would
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _train(args: argparse.Namespace, started_s: float) -> None:
     from telefill import Model, load_config
     from telefill.files import check_output
     from telefill_ground.commands.stated import with_stated
     from telefill_ground.logs import find_logs
     from telefill_ground.logs.synthetic import only_real
-    from telefill_ground.training import summary
+    from telefill_ground.training import summary, team
+    from telefill_ground.training.excerpts import within_bounds
     from telefill_ground.training.pipeline import Options, train
     from telefill_ground.training.retraining import rejected_path, retrain
 
     paths, config = find_logs(args.logs), load_config(args.config)
     incumbent = Model(args.incumbent) if args.incumbent else None
-    check_output(args.output, [*paths, args.config, args.incumbent])
-    if incumbent:
-        check_output(rejected_path(args.output), [*paths, args.config, args.incumbent])
-        if args.arch not in (None, own := incumbent.manifest.architecture):
-            raise TelefillError(f"--from keeps the architecture of {args.incumbent}, {own}; leave out --arch")
+    if team.leads():
+        for output in (args.output, rejected_path(args.output)) if incumbent else (args.output,):
+            check_output(output, [*paths, args.config, args.incumbent])
+    if incumbent and args.arch not in (None, own := incumbent.manifest.architecture):
+        raise TelefillError(f"--from keeps the architecture of {args.incumbent}, {own}; leave out --arch")
     options = Options(
         architecture=args.arch or DEFAULT_ARCHITECTURE,
         minutes=args.minutes,
@@ -68,8 +96,9 @@ def main(args: argparse.Namespace) -> None:
         device=args.device,
         fallback=not args.no_fallback,
         realistic=args.realistic,
+        accelerate=not args.no_acceleration,
     )
-    flights = [inputs.read_unbiased(path, args) for path in paths]
+    flights = within_bounds(inputs.read_unbiased(path, args) for path in paths)
     tables = {str(flight.path): flight.table for flight in flights}
     trained = incumbent.manifest.channels if incumbent else None
     config = with_stated(config, [only_real(flight) for flight in flights], trained, config_chooses=True)

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from telefill import plain
 from telefill.arrays import Floats
-from telefill.graph import INPUT_ROW_AXES, NOISE_SIZE, Noise, graph_inputs
 from telefill.channels import Schema
+from telefill.graph import INPUT_ROW_AXES, NOISE_SIZE, Noise, graph_inputs
 from telefill.samples import LAST, NEXT
 from telefill_ground.training.dice import Dice, constant
 from telefill_ground.training.examples import PIECES, Flights, Puzzles, Questions, Style

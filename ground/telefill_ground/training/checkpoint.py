@@ -6,11 +6,12 @@ from pathlib import Path
 
 import msgspec
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors import SafetensorError
+from safetensors.torch import load, save_file
 from torch import Tensor, nn
 
 from telefill.files import replacing
+from telefill_ground.training import team
 
 CHECKPOINT_VERSION = "1"
 
@@ -40,6 +41,8 @@ class Checkpoint:
     def save(
         self, networks: nn.Module, optimizers: Sequence[torch.optim.Optimizer], position: Position
     ) -> None:
+        if not team.leads():
+            return
         tensors = {f"network/{name}": tensor for name, tensor in networks.state_dict().items()}
         for number, optimizer in enumerate(optimizers):
             for parameter, state in optimizer.state_dict()["state"].items():
@@ -53,12 +56,13 @@ class Checkpoint:
             save_file(copies, scratch, self._identity | {"position": msgspec.json.encode(position).decode()})
 
     def restore(self, networks: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> Position:
-        if not self.path.exists():
+        """In a team, every process resumes from the first one's file, which may be on another machine."""
+        content = team.leaders(self.path.read_bytes() if team.leads() and self.path.exists() else b"")
+        if not content:
             return Position()
         try:
-            with safe_open(self.path, "pt") as file:
-                notes = file.metadata() or {}
-                tensors = {name: file.get_tensor(name) for name in list(file.keys())}
+            tensors = load(content)
+            notes = _notes(content)
         except SafetensorError:
             notes = {}
         if not self._identity.items() <= notes.items():
@@ -79,3 +83,9 @@ class Checkpoint:
         position = msgspec.json.decode(notes["position"], type=Position)
         log.info("resuming from %s, %d steps in", self.path, sum(position.steps))
         return position
+
+
+def _notes(content: bytes) -> dict[str, str]:
+    """The library gives these only for a path. A valid file starts with the length of its JSON header."""
+    header = msgspec.json.decode(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return header.get("__metadata__") or {}

@@ -5,33 +5,24 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from tqdm import tqdm
 
+from telefill_ground.training import team
+from telefill_ground.training.acceleration import fastest
 from telefill_ground.training.checkpoint import Checkpoint, Position
+from telefill_ground.training.stage import Stage as Stage
 
-CHECKPOINT_EVERY_S = 20.0
+CHECKPOINT_EVERY_S, SHOW_EVERY_S = 20.0, 0.2
+SHORTEST_STAGE_FOR_A_TRIAL_S = 4.0
 WARM_UP_SHARE, COOL_DOWN_SHARE = 0.03, 0.7
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A model brings its networks and one of these for each thing they learn in turn."""
-
-    name: str
-    time_share: float
-    step_share: float  # its steps for each one of `--steps`
-    enough_steps: int  # more would only memorise the flights
-    optimizers: Sequence[torch.optim.Optimizer]
-    batches: Callable[[np.random.Generator], Iterator[Any]]  # a round: a second's work or less
-    step: Callable[[Any], Tensor]
 
 
 @dataclass(frozen=True)
@@ -41,18 +32,27 @@ class Budget:
 
 
 def fit(
-    networks: nn.Module, stages: Sequence[Stage], budget: Budget, seed: int, checkpoint: Checkpoint
+    networks: nn.Module,
+    stages: Sequence[Stage],
+    budget: Budget,
+    seed: int,
+    checkpoint: Checkpoint,
+    *,
+    accelerate: bool = False,
 ) -> Position:
     """Train every stage. An interrupt saves the checkpoint and then raises KeyboardInterrupt.
 
     Each round draws its randomness from the seed and its own number, and checkpoints fall between
     rounds, so a resumed run ends exactly where an uninterrupted one would.
+
+    To `accelerate`, a step must do the same operations on tensors of the same shapes every time.
     """
     optimizers = [optimizer for stage in stages for optimizer in stage.optimizers]
     for optimizer in optimizers:
         for group in optimizer.param_groups:
             group["peak_lr"] = group["lr"]
     position = checkpoint.restore(networks, optimizers)
+    team.align([*networks.parameters(), *networks.buffers()])
     started_s = saved_s = time.monotonic()
     spent_before_s = position.spent_s
     deadline_s = started_s + budget.seconds - spent_before_s
@@ -62,12 +62,18 @@ def fit(
         while position.stage < len(stages):
             stage, now_s = stages[position.stage], time.monotonic()
             share = stage.time_share / sum(later.time_share for later in stages[position.stage :])
-            for _ in _rounds(stage, position, budget, (deadline_s - now_s) * share, seed):
+            end_s = now_s + (deadline_s - now_s) * share
+            if accelerate:
+                stage = _accelerated(networks, stage, budget, end_s - now_s)
+            for _ in _rounds(stage, position, budget, end_s, seed):
+                # Running averages differ with each process's gaps, and a checkpoint holds only the first's.
+                team.align(networks.buffers())
                 position.spent_s = spent_before_s + time.monotonic() - started_s
-                if stop.is_set() or time.monotonic() - saved_s > CHECKPOINT_EVERY_S:
+                stopping = team.most(stop.is_set())
+                if stopping or time.monotonic() - saved_s > CHECKPOINT_EVERY_S:
                     checkpoint.save(networks, optimizers, position)
                     saved_s = time.monotonic()
-                if stop.is_set():
+                if stopping:
                     raise KeyboardInterrupt
             position.next_stage()
     networks.eval()
@@ -75,29 +81,41 @@ def fit(
     return position
 
 
-def _rounds(stage: Stage, position: Position, budget: Budget, seconds: float, seed: int) -> Iterator[None]:
+def _accelerated(networks: nn.Module, stage: Stage, budget: Budget, seconds: float) -> Stage:
+    brief = not budget.steps and seconds < SHORTEST_STAGE_FOR_A_TRIAL_S
+    if brief and next(networks.parameters()).is_cuda:
+        return stage
+    way = fastest(networks, stage, repeatable=bool(budget.steps))
+    return replace(stage, name=f"{stage.name} ({way.name})", step=way.step)
+
+
+def _rounds(stage: Stage, position: Position, budget: Budget, end_s: float, seed: int) -> Iterator[None]:
     steps = math.ceil(budget.steps * stage.step_share) if budget.steps else stage.enough_steps
-    started_s, progress_before = time.monotonic(), position.progress
+    expect_gradients = team.averaging(stage.optimizers)
+    started_s = shown_s = time.monotonic()
+    progress_before = position.progress
     with _progress_bar(stage.name, position.progress) as bar:
         while position.progress < 1:
-            rng = np.random.default_rng([seed, position.stage, position.round])
+            rng = np.random.default_rng([seed, position.stage, position.round, team.rank()])
             torch.manual_seed(int(rng.integers(2**63)))
             losses = []
             for batch in stage.batches(rng):
                 _set_learning_rates(stage.optimizers, position.progress)
+                expect_gradients()
                 losses.append(stage.step(batch))
                 position.steps[-1] += 1
-                used = (time.monotonic() - started_s) / max(seconds, 1e-3)
+                used = team.most((time.monotonic() - started_s) / max(end_s - started_s, 1e-3))
                 # With a step count the clock may stop training, but must not steer it.
                 by_time = float(used >= 1) if budget.steps else progress_before + (1 - progress_before) * used
                 position.progress = min(max(position.steps[-1] / steps, by_time), 1.0)
                 if position.progress == 1:
                     break
             position.round += 1
-            bar.set_postfix_str(
-                f"step {position.steps[-1]}, loss {torch.stack(losses).mean():.3f}", refresh=False
-            )
-            bar.update(position.progress - bar.n)
+            # Reading the loss is the one wait for a GPU, and keeps the clock from running far ahead of it.
+            if position.progress == 1 or time.monotonic() - shown_s > SHOW_EVERY_S:
+                loss, shown_s = torch.stack(losses).mean().item(), time.monotonic()
+                bar.set_postfix_str(f"step {position.steps[-1]}, loss {loss:.3f}", refresh=False)
+                bar.update(position.progress - bar.n)
             yield
 
 
@@ -114,7 +132,8 @@ def _progress_bar(name: str, done: float) -> "tqdm[Any]":
         total=1.0,
         initial=done,
         bar_format="{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}",
-        mininterval=0.2 if sys.stderr.isatty() else 10,
+        disable=not team.leads(),
+        mininterval=SHOW_EVERY_S if sys.stderr.isatty() else 10,
         miniters=0,
     )
 

@@ -4,8 +4,8 @@ import importlib
 import logging
 import math
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 
@@ -15,12 +15,13 @@ import torch
 
 from telefill.bundle import Bundle
 from telefill.config import Config
+from telefill.errors import TelefillError
 from telefill.graph import Noise
 from telefill.table import Table
 from telefill_ground.models import ARCHITECTURES, DEFAULT_ARCHITECTURE
 from telefill_ground.models.batch import Batch, batches
 from telefill_ground.models.trainee import Trainee
-from telefill_ground.training import export
+from telefill_ground.training import export, team
 from telefill_ground.training.bundling import Notes, exported, validated
 from telefill_ground.training.checkpoint import Checkpoint
 from telefill_ground.training.comparison import compare
@@ -29,6 +30,7 @@ from telefill_ground.training.device import prepare_device
 from telefill_ground.training.examples import Flights, Questions
 from telefill_ground.training.loop import Budget, fit
 from telefill_ground.training.mixing import Mixture
+from telefill_ground.training.widening import shared_steps
 
 DEFAULT_MINUTES = 5.0
 # Validation takes about this long a cell. With the export, it comes out of the time allowed.
@@ -49,6 +51,7 @@ class Options:
     device: str = "auto"
     fallback: bool = True
     realistic: bool = False
+    accelerate: bool = True
 
 
 def train(
@@ -84,23 +87,15 @@ class Run:
         self._cells = int(np.clip(affordable, FEWEST_VALIDATION_CELLS, MOST_VALIDATION_CELLS))
 
     def best(self) -> Bundle:
-        dataset = self.dataset
-        log.info(
-            "training %s on %s with %s rows; validating on %s",
-            *(self.options.architecture, self.device.type, f"{dataset.training.rows:,}", dataset.set_aside),
-        )
-        before_s = time.monotonic()
-        trainee = self.build(dataset.training)
-        budget = self._budget(build_s=time.monotonic() - before_s)
-        plain = self._trained(trainee, budget, self._checkpoints[0], dataset.digest)
-        if not dataset.synthetic:
+        """Under torchrun, every process but the first exits once it has done its part of the fits."""
+        if not team.leads():
+            list(self._fits())
+            raise SystemExit(0)
+        plain, *others = (self.finished(trainee, notes) for trainee, notes in self._fits())
+        if not (dataset := self.dataset).synthetic:
             return plain
 
-        log.info("training again, with %s synthetic rows mixed in", f"{dataset.synthetic.rows:,}")
-        trainee = self.build(mixture := Mixture(dataset.training))
-        mixture.mix_in(dataset.synthetic)
-        data = dataset.digest + digest_of(dataset.synthetic.tracks).hex()
-        mixed = self._trained(trainee, budget, self._checkpoints[1], data)
+        (mixed,) = others
         change = compare(plain, mixed, self.questions(MIXING)).overall
         kept, verdict = (mixed, "kept") if change.winner == "second" else (plain, "left out")
         notes: Notes = {
@@ -154,19 +149,49 @@ class Run:
             )
         return Budget(max(fit_s, SHORTEST_FIT_S), self.options.steps)
 
-    def _trained(self, trainee: Trainee, budget: Budget, path: Path, data: str) -> Bundle:
-        options, dataset = self.options, self.dataset
-        identity = repr(
+    def _fits(self) -> Iterator[tuple[Trainee, Notes]]:
+        dataset, options = self.dataset, self.options
+        synthetic = digest_of(dataset.synthetic.tracks).hex() if dataset.synthetic else ""
+        own = (self._identity(dataset.digest + synthetic) + repr((self.device.type, dataset.step_s))).encode()
+        if team.most(team.leaders(own) != own):
+            raise TelefillError(
+                "the processes of this run differ in their logs, settings, device or version of telefill; "
+                "give every machine the same files and command"
+            )
+        where = self.device.type + (f" in {team.size()} processes" if team.size() > 1 else "")
+        log.info(
+            "training %s on %s with %s rows; validating on %s",
+            *(options.architecture, where, f"{dataset.training.rows:,}", dataset.set_aside),
+        )
+        before_s = time.monotonic()
+        trainee = self.build(dataset.training)
+        budget = self._budget(build_s=time.monotonic() - before_s)
+        yield trainee, self._fit(trainee, budget, self._checkpoints[0], dataset.digest)
+        if dataset.synthetic:
+            log.info("training again, with %s synthetic rows mixed in", f"{dataset.synthetic.rows:,}")
+            trainee = self.build(mixture := Mixture(dataset.training))
+            mixture.mix_in(dataset.synthetic)
+            yield trainee, self._fit(trainee, budget, self._checkpoints[1], dataset.digest + synthetic)
+
+    def _identity(self, data: str) -> str:
+        options = self.options
+        return repr(
             (self.notes | {"device": ""}, data, options.architecture, options.steps, options.realistic)
         )
+
+    def _fit(self, trainee: Trainee, budget: Budget, path: Path, data: str) -> Notes:
+        options, checkpoint = self.options, Checkpoint(path, self._identity(data))
+        stages = [replace(each, enough_steps=shared_steps(each.enough_steps)) for each in trainee.stages]
         try:
-            position = fit(trainee.networks, trainee.stages, budget, options.seed, Checkpoint(path, identity))
+            position = fit(
+                trainee.networks, stages, budget, options.seed, checkpoint, accelerate=options.accelerate
+            )
         except KeyboardInterrupt:
             log.warning("interrupted; run the same command again to resume from %s", path)
             raise
         notes: Notes = {
             "steps": position.steps[0],
-            "rows": dataset.training.rows,
-            "validated_on": dataset.set_aside,
+            "rows": self.dataset.training.rows,
+            "validated_on": self.dataset.set_aside,
         }
-        return self.finished(trainee, self.notes | notes)
+        return self.notes | notes | ({"processes": team.size()} if team.size() > 1 else {})

@@ -46,9 +46,10 @@ class Adversary(nn.Module):
         self.judge = ChannelJudge(profile.channels, self.statistics.size)
 
     def optimizers(self, generator: Generator) -> list[torch.optim.Optimizer]:
+        fused = not self.quantity.is_meta
         return [
-            torch.optim.AdamW(self.parameters(), 5e-3, betas=(0.5, 0.99), weight_decay=0.1),
-            torch.optim.Adam(generator.texture.parameters(), 1e-2, betas=(0.8, 0.99)),
+            torch.optim.AdamW(self.parameters(), 5e-3, betas=(0.5, 0.99), weight_decay=0.1, fused=fused),
+            torch.optim.Adam(generator.texture.parameters(), 1e-2, betas=(0.8, 0.99), fused=fused),
         ]
 
     def runs(self, flights: Flights, context_us: Floats, rng: np.random.Generator) -> Iterator[RunBatch]:

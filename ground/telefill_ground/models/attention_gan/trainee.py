@@ -18,8 +18,11 @@ from telefill_ground.models.batch import Batch, batches, drawn_batches
 from telefill_ground.models.losses import Reconstruction
 from telefill_ground.models.profile import measure
 from telefill_ground.models.trainee import Trainee
-from telefill_ground.training.examples import Flights
+from telefill_ground.training.examples import PIECES, Flights
 from telefill_ground.training.loop import Stage
+from telefill_ground.training.muon import Muon
+from telefill_ground.training.precision import mixed_precision
+from telefill_ground.training.widening import batch_width
 
 BATCH_ROWS, ROUND_STEPS = 256, 16
 ENOUGH_PASSES, FEWEST_STEPS = 200, 600
@@ -30,9 +33,18 @@ COUPLING_CELLS = 200_000
 def build(flights: Flights, rng: np.random.Generator, device: torch.device, *, realistic: bool) -> Trainee:
     gan = AttentionGan(flights, rng, device)
     texture_share = 0.3 if realistic else 0.06
-    enough = max(ENOUGH_PASSES * flights.rows // BATCH_ROWS, FEWEST_STEPS)
+    enough = max(ENOUGH_PASSES * flights.rows // gan.batch_rows, FEWEST_STEPS)
     stages = [
-        Stage("estimate", 1 - texture_share, 1, enough, gan.estimate_optimizers, gan.rows, gan.estimate_step),
+        Stage(
+            "estimate",
+            1 - texture_share,
+            1,
+            enough,
+            gan.estimate_optimizers,
+            gan.rows,
+            gan.estimate_step,
+            bears_bfloat16=True,
+        ),
         Stage(
             "texture",
             texture_share,
@@ -50,6 +62,7 @@ class AttentionGan(nn.Module):
     def __init__(self, flights: Flights, rng: np.random.Generator, device: torch.device) -> None:
         super().__init__()
         self.flights, self.device = flights, device
+        self.batch_rows = BATCH_ROWS * batch_width(ENOUGH_PASSES * flights.rows // BATCH_ROWS, device)
         self.context_us = np.array(CONTEXT_STEPS) * flights.step_us
         profile = measure(flights, self.context_us, rng)
         self.generator = Generator(profile)
@@ -70,13 +83,14 @@ class AttentionGan(nn.Module):
                 groups, LEARNING_RATE, betas=(0.9, 0.98), weight_decay=0.05, fused=device.type != "meta"
             ),
             # Orthogonalised updates reach the same error in fewer steps than AdamW's on these dense layers.
-            torch.optim.Muon(trunk, 2 * LEARNING_RATE, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+            Muon(trunk, 2 * LEARNING_RATE, weight_decay=0.05),
         ]
         self.texture_optimizers = self.adversary.optimizers(self.generator)
 
     def rows(self, rng: np.random.Generator) -> Iterator[Batch]:
+        rows, pieces = self.batch_rows, PIECES * self.batch_rows // BATCH_ROWS
         return drawn_batches(
-            self.flights, rng, self.context_us, self.device, count=ROUND_STEPS, rows=BATCH_ROWS
+            self.flights, rng, self.context_us, self.device, count=ROUND_STEPS, rows=rows, pieces=pieces
         )
 
     def runs(self, rng: np.random.Generator) -> Iterator[RunBatch]:
@@ -84,7 +98,8 @@ class AttentionGan(nn.Module):
 
     def estimate_step(self, batch: Batch) -> Tensor:
         estimator = self.generator.estimator
-        estimate = estimator(batch.inputs)
+        with mixed_precision(self.device):
+            estimate = estimator(batch.inputs)
         loss: Tensor = self.reconstruction(
             estimate.value, estimate.std, estimator.scaling.in_units(batch.truth), batch
         )

@@ -60,7 +60,7 @@ class DirectGan(nn.Module):
         self.optimizers = [
             torch.optim.Adam(self.discriminator.parameters(), LEARNING_RATE / 3, (0.5, 0.99), fused=fused),
             torch.optim.Adam(self.graph.generator.parameters(), LEARNING_RATE, (0.9, 0.99), fused=fused),
-            torch.optim.Adam([self.graph.doubt], DOUBT_LEARNING_RATE),
+            torch.optim.Adam([self.graph.doubt], DOUBT_LEARNING_RATE, fused=fused),
         ]
 
     def rows(self, rng: np.random.Generator) -> Iterator[Batch]:
