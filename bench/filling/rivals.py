@@ -46,7 +46,7 @@ def scores(args, fleet, work):
     kalman = cache(partial(Kalman, fleet))
 
     def classic(method):
-        return lambda gappy, *_: fleet.referee.classic_fill(gappy, fleet.channels, method)
+        return lambda gappy, *_: gappy.fillna(fleet.referee.classic_fill(gappy, fleet.channels, method))
 
     def by_line(gappy, *_):
         return fleet.table(extrapolate(gappy["time"].to_numpy(), fleet.signals(gappy)), gappy)

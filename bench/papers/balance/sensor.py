@@ -30,7 +30,7 @@ def main(args):
         for flight in flights:
             read = np.arange(len(flight.time_s)) % stride == 0
             sparse = {name: keep_only(flight.columns[name], read) for name in sensor.inputs}
-            filled = fill(flight.time_s, sparse, config=config, delay_s=delay_s).columns
+            filled = fill(flight.time_s, sparse, model=None, config=config, delay_s=delay_s).columns
             cells = zip(*(each.tolist() for each in filled.values()), strict=True)
             rows += [Subject(dict(zip(filled, each, strict=True)), {}) for each in cells]
         started_s = time.process_time()

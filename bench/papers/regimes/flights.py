@@ -73,7 +73,7 @@ def messages(table):
 
 def streamed(config, model, table, *, sampled):
     """By stream, its rows."""
-    stream, sampler, rows = Stream(config=config, derivations=[model]), Sampler(config), []
+    stream, sampler, rows = Stream(model=None, config=config, derivations=[model]), Sampler(config), []
     for message in messages(table):
         now_s = message["timestamp"]
         for payload in sampler.push(message, now_s) if sampled else [message]:
