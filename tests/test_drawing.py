@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils._pytree import tree_map_only
 
 from telefill import Channel
 from telefill.channels import Schema
@@ -88,10 +89,14 @@ def absurd():
     ],
 )
 def test_the_device_gathers_what_serving_would(make, style, context_us):
-    dice = Dice(np.random.default_rng(0), CPU)
-    puzzles = make().puzzles(dice, 36, 32, style)
+    assert_as_served(make(), Dice(np.random.default_rng(0), CPU), style, context_us)
+
+
+def assert_as_served(flights, dice, style, context_us):
+    puzzles = flights.puzzles(dice, 36, 32, style)
     asked = puzzles.shuffled(dice, 1024)
-    ours = gathered(puzzles, asked, SCHEMA, context_us, 400)
+    ours = list(gathered(puzzles, asked, SCHEMA, context_us, 400))
+    ours, puzzles, asked = tree_map_only(torch.Tensor, torch.Tensor.cpu, (ours, puzzles, asked))
     served = batches(puzzles.questions(SCHEMA, *asked), context_us, 400, CPU)
     for batch, expected in zip(ours, served, strict=True):
         assert expected.hidden.any()

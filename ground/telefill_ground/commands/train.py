@@ -77,6 +77,7 @@ def _train(args: argparse.Namespace, started_s: float) -> None:
     from telefill_ground.logs import find_logs
     from telefill_ground.logs.synthetic import only_real
     from telefill_ground.training import summary, team
+    from telefill_ground.training.dataset import HandedOver
     from telefill_ground.training.excerpts import within_bounds
     from telefill_ground.training.pipeline import Options, train
     from telefill_ground.training.retraining import rejected_path, retrain
@@ -99,9 +100,10 @@ def _train(args: argparse.Namespace, started_s: float) -> None:
         accelerate=not args.no_acceleration,
     )
     flights = within_bounds(inputs.read_unbiased(path, args) for path in paths)
-    tables = {str(flight.path): flight.table for flight in flights}
+    tables = HandedOver({str(flight.path): flight.table for flight in flights})
     trained = incumbent.manifest.channels if incumbent else None
     config = with_stated(config, [only_real(flight) for flight in flights], trained, config_chooses=True)
+    flights.clear()
 
     retrained = None
     if incumbent:

@@ -1,18 +1,20 @@
 """What a network needs to know of its channels before it trains: their scales and correlations."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from telefill import kinds, plain
+from telefill import kinds
 from telefill.arrays import Floats
 from telefill.samples import LAST
-from telefill_ground.training.examples import Flights
+from telefill_ground.models.batch import drawn_batches
+from telefill_ground.training.examples import CPU, Flights
 
 QUANTILES = 13
-_ROWS = 8192
+_DRAWS = 4
 _OUTLIERS = 0.005
 
 
@@ -36,13 +38,34 @@ class Profile:
         return len(self.unit)
 
 
+class _Seen(NamedTuple):
+    """Drawn rows, as [rows, channels]. Moves are from the last sample."""
+
+    truth: Floats
+    anchor: Floats
+    before: Floats  # the sample before the last
+    farthest: Floats  # within the context
+    level: Floats
+    heard: Floats
+    scored: Floats
+    short: Floats  # scored, in a short gap with a sample on each side
+
+    @classmethod
+    def of(cls, flights: Flights, context_us: Floats, rng: np.random.Generator) -> "_Seen":
+        parts = []
+        for _ in range(_DRAWS):
+            for batch in drawn_batches(flights, rng, context_us, CPU, count=8, rows=256):
+                inputs, short = batch.inputs, batch.hidden * batch.bridged * (batch.pattern == 0)[:, None]
+                moves = batch.truth, inputs.anchor, inputs.local[LAST - 1], inputs.context.abs().amax(2)
+                parts.append(torch.stack([*moves, inputs.level, inputs.present[LAST], batch.hidden, short]))
+        return cls(*torch.cat(parts, 1).double().numpy())
+
+
 def measure(flights: Flights, context_us: Floats, rng: np.random.Generator) -> Profile:
     schema = flights.schema
-    questions = flights.draw(rng, _ROWS, pieces=288)
-    near = questions.samples.around(questions.queries, context_us)
-    truth, scored = questions.answers(near)
-    errors = schema.length(truth - plain.estimates(near)[plain.PCHIP])
-    short = scored & near.bridged & (questions.pattern == 0)[:, None]
+    seen = _Seen.of(flights, context_us, rng)
+    errors = schema.length(seen.truth - seen.anchor)
+    scored, short = seen.scored > 0, seen.short > 0
     unit = np.array(
         [
             _usual_size(errors[short[:, c], c]) or _usual_size(errors[scored[:, c], c]) or 1
@@ -50,10 +73,10 @@ def measure(flights: Flights, context_us: Floats, rng: np.random.Generator) -> P
         ]
     )
 
-    moves = schema.length(np.abs(near.context).max(2))
+    moves = schema.length(seen.farthest)
     widest_move = np.maximum(np.quantile(moves, 1 - _OUTLIERS / 5, axis=0), 30 * unit)
 
-    increments = np.arcsinh(near.local[LAST - 1] / unit) * ~schema.discrete
+    increments = np.arcsinh(seen.before / unit) * ~schema.discrete
     increments -= increments.mean(0)
     increments /= np.maximum(np.linalg.norm(increments, axis=0), 1e-9)
 
@@ -65,8 +88,10 @@ def measure(flights: Flights, context_us: Floats, rng: np.random.Generator) -> P
         if isinstance(quantity, kinds.Angle):
             radians[column] = 2 * np.pi / quantity.turn
         elif type(quantity) is kinds.Quantity:
-            heard = near.present[LAST, :, column]
-            quantiles[:, column] = _quantiles(near.origin[heard, column], truth[heard, column], unit[column])
+            heard = seen.heard[:, column] > 0
+            quantiles[:, column] = _quantiles(
+                seen.level[heard, column], seen.truth[heard, column], unit[column]
+            )
 
     def tensor(array: np.typing.ArrayLike) -> Tensor:
         return torch.tensor(np.asarray(array), dtype=torch.float32)

@@ -47,13 +47,19 @@ class Dataset:
     synthetic: Flights | None  # never part of the other two
 
 
+class HandedOver(dict[str, Table]):
+    """Tables that no one else holds. `prepare` empties this, so that each is freed once it is used."""
+
+
 def prepare(tables: Mapping[str, Table], config: Config, incumbent: Manifest | None = None) -> Dataset:
     """`tables` are whole flights, by name. An `incumbent` settles the channels, the rate and the pace."""
-    tables, synthetic = _real_and_synthetic(tables)
+    real, synthetic = _real_and_synthetic(tables)
+    if isinstance(tables, HandedOver):
+        tables.clear()
     described = incumbent.channels if incumbent else config.channels
-    names = list(described or _distinct_names(list(tables.values())))
-    tables = {name: table.spelled_as(names) for name, table in tables.items()}
-    logs = list(tables.values())
+    names = list(described or _distinct_names(list(real.values())))
+    real = {name: table.spelled_as(names) for name, table in real.items()}
+    logs = list(real.values())
     schema = _inherited(logs, incumbent, config) if incumbent else _schema(logs, names, config)
     if unused := {name: None for table in logs for name in table.columns if name not in schema.index}:
         log.info("not used: %s", ", ".join(unused))
@@ -70,7 +76,8 @@ def prepare(tables: Mapping[str, Table], config: Config, incumbent: Manifest | N
             log.info("guessed rate: %g Hz", rate_hz)
 
     gap_limit_s = config.gap_limit_s(rate_hz)
-    flights = _distinct_flights(tables, schema, gap_limit_s)
+    logs.clear()
+    flights = _distinct_flights(real, schema, gap_limit_s)
     remembered = (incumbent and incumbent.fingerprints) or []
     memory = Memory(remembered)
     earlier_uses = [memory.use_of(schema, tracks) for tracks in flights.values()]
@@ -103,14 +110,14 @@ def prepare(tables: Mapping[str, Table], config: Config, incumbent: Manifest | N
 
 
 def _distinct_flights(
-    tables: Mapping[str, Table], schema: Schema, gap_limit_s: float
+    tables: dict[str, Table], schema: Schema, gap_limit_s: float
 ) -> dict[bytes, list[Track]]:
-    """By their digests."""
+    """By their digests. It empties `tables`."""
     flights: dict[bytes, list[Track]] = {}
     names: dict[bytes, str] = {}
-    for name, table in tables.items():
+    for name in list(tables):
         try:
-            tracks = split(table, schema, gap_limit_s).tracks
+            tracks = split(tables.pop(name), schema, gap_limit_s).tracks
         except TelefillError as error:
             raise TelefillError(f"{name}: {error}") from error
         tracks = [

@@ -6,60 +6,76 @@ from dataclasses import replace
 
 import numpy as np
 
+from telefill.table import has_value
 from telefill_ground.logs import Log
 
-# Ten minutes on two cores draw about as many rows as this holds, of 20 channels.
+# Of 20 channels, that is about as many rows as ten minutes on two cores can draw.
 MOST_CELLS = 40_000_000
-FEWEST_ROWS = 1000  # of a log; a stretch any shorter would be mostly edges
+# An autopilot's log is mostly empty cells, which teach nothing but take as much room.
+MOST_CELLS_WITH_EMPTY = 120_000_000
+FEWEST_SAMPLES = 1000  # of a log's median column; a stretch any shorter would be mostly edges
+LARGEST_LOAD = 0.25  # that those may claim, so that several logs always fit
 _SHRINKING = 0.85
 _GOLDEN_RATIO = 0.618034
 
 log = logging.getLogger(__name__)
 
 
-def within_bounds(logs: Iterable[Log]) -> list[Log]:
-    """Reads one log at a time. Past MOST_CELLS, each keeps one unbroken stretch, the same share of all.
+class _Excerpt:
+    """One unbroken stretch of a log."""
 
-    Where even the shortest stretches are too much, the logs are thinned out too. They lose their time
-    columns' spelling, so they are for training alone.
+    def __init__(self, whole: Log) -> None:
+        self.log = replace(whole, time=replace(whole.time, cells=whole.time.cells.clear()))
+        self.rows = self.whole_rows = len(whole.table.time_s)
+        shares = np.array([has_value(column).mean() for column in whole.table.columns.values()])
+        self._row_load = max(shares.sum() / MOST_CELLS, max(len(shares), 1) / MOST_CELLS_WITH_EMPTY)
+        usual = np.median(shares[shares > 0]) if shares.any() else 1
+        self.fewest_rows = int(min(FEWEST_SAMPLES / usual, LARGEST_LOAD / self._row_load))
+
+    @property
+    def load(self) -> float:
+        """Its share of all that may be held."""
+        return float(self.rows * self._row_load)
+
+    def shrink(self, share: float) -> None:
+        """Where it lies follows from the log's length, so that two copies of a flight stay copies."""
+        if (rows := max(int(self.whole_rows * share), self.fewest_rows)) < self.rows:
+            place = self.whole_rows * _GOLDEN_RATIO % 1
+            start = int(place * (self.whole_rows - rows)) - int(place * (self.whole_rows - self.rows))
+            self.log = replace(self.log, table=self.log.table.take(np.arange(start, start + rows)))
+            self.rows = rows
+
+
+def within_bounds(logs: Iterable[Log]) -> list[Log]:
+    """Reads one log at a time. Past the limits, each keeps a stretch, the same share of all.
+
+    Where even the shortest stretches are too much, only every so many logs are kept. They lose their
+    time columns' spelling, so they are for training alone.
     """
-    kept: dict[int, tuple[Log, int]] = {}  # by number, with the rows that each had
-    share, stride, read, held = 1.0, 1, 0, 0
-    for number, whole in enumerate(logs):
-        read += _cells(whole)
-        if number % stride == 0:
-            rows = len(whole.table.time_s)
-            kept[number] = replace(whole, time=replace(whole.time, cells=whole.time.cells.clear())), rows
-            kept[number] = _stretch(*kept[number], share), rows
-            held += _cells(kept[number][0])
-        del whole
-        while held > MOST_CELLS:
-            if any(len(each.table.time_s) > FEWEST_ROWS for each, _ in kept.values()):
+    kept: dict[int, _Excerpt] = {}
+    share, stride, rows_read, load = 1.0, 1, 0, 0.0
+    for number, new in enumerate(map(_Excerpt, logs)):
+        rows_read += new.rows
+        if number % stride:
+            continue
+        new.shrink(share)
+        kept[number], load = new, load + new.load
+        while load > 1:
+            if _can_shrink(kept.values()):
                 share *= _SHRINKING
             else:
                 stride *= 2
-            for place in list(kept):
-                each, rows = kept.pop(place)
-                if place % stride == 0:
-                    kept[place] = _stretch(each, rows, share), rows
-            held = sum(_cells(each) for each, _ in kept.values())
-    if held < read:
+            kept = {place: each for place, each in kept.items() if place % stride == 0}
+            for each in kept.values():
+                each.shrink(share)
+            load = sum(each.load for each in kept.values())
+    if (rows := sum(each.rows for each in kept.values())) < rows_read:
         log.info(
-            "the logs have %s cells, more than training can use; keeping %.3g%%, as a stretch of %s",
-            *(f"{read:,}", 100 * held / read, "each log" if stride == 1 else f"one log in {stride}"),
+            "the logs have %s rows, more than training holds; keeping %s, as a stretch of %s",
+            *(f"{rows_read:,}", f"{rows:,}", "each log" if stride == 1 else f"one log in {stride}"),
         )
-    return [each for each, _ in kept.values()]
+    return [each.log for each in kept.values()]
 
 
-def _cells(flight: Log) -> int:
-    return len(flight.table.time_s) * len(flight.table.columns)
-
-
-def _stretch(flight: Log, whole_rows: int, share: float) -> Log:
-    """Where it lies follows from the log's length, so that two copies of a flight stay copies."""
-    rows, wanted = len(flight.table.time_s), max(int(whole_rows * share), FEWEST_ROWS)
-    if wanted >= rows:
-        return flight
-    place = whole_rows * _GOLDEN_RATIO % 1
-    start = int(place * (whole_rows - wanted)) - int(place * (whole_rows - rows))
-    return replace(flight, table=flight.table.take(np.arange(start, start + wanted)))
+def _can_shrink(excerpts: Iterable[_Excerpt]) -> bool:
+    return any(each.rows > each.fewest_rows for each in excerpts)

@@ -33,8 +33,9 @@ from telefill_ground.training.mixing import Mixture
 from telefill_ground.training.widening import shared_steps
 
 DEFAULT_MINUTES = 5.0
-# Validation takes about this long a cell. With the export, it comes out of the time allowed.
-VALIDATION_S_PER_CELL, EXPORT_S = 8e-6, 2.5
+# Validation takes at most about this long a cell. It comes out of the time allowed, as do each export
+# and the interpreter's own start and exit.
+VALIDATION_S_PER_CELL, EXPORT_S, PROCESS_S = 7e-6, 0.8, 0.5
 FEWEST_VALIDATION_CELLS, MOST_VALIDATION_CELLS = 100_000, 800_000
 SHORTEST_FIT_S = 1.0
 VALIDATING, MIXING, COMPARING, BLENDING = range(1, 5)
@@ -140,7 +141,7 @@ class Run:
         """Of each fit."""
         fits, validation_s = len(self._checkpoints), self._cells * VALIDATION_S_PER_CELL
         bundles = fits * self.bundles_per_fit
-        rest_s = bundles * (validation_s + EXPORT_S) + (fits - 1) * build_s
+        rest_s = PROCESS_S + bundles * (validation_s + EXPORT_S) + (fits - 1) * build_s
         rest_s += (bundles - 1 + self.later_comparisons) * 2 * validation_s
         fit_s = (self._deadline_s - time.monotonic() - rest_s) / fits
         if fit_s < SHORTEST_FIT_S:
