@@ -71,13 +71,18 @@ def test_a_swap_misses_no_tick_outlasts_a_restart_and_rolls_back(
         assert (listener.status["model"], listener.status["previous_model"]) == (GIVEN, None)
 
 
-def test_a_node_with_no_model_takes_one_and_returns_to_interpolation(broker, listener, trusting, new, order):
-    with edge(broker, listener, "--rate", 10, "--delay", 0.5, *trusting) as process, flying(broker) as fleet:
+@pytest.mark.parametrize(("given", "before"), [((), "default"), (("--model", "none"), None)])
+def test_a_node_with_no_model_takes_one_and_returns_to_what_it_had(
+    broker, listener, trusting, new, order, given, before
+):
+    options = ("--rate", 10, "--delay", 0.5, *given, *trusting)
+    with edge(broker, listener, *options) as process, flying(broker) as fleet:
         listener.send("first", {"timestamp": 1, "mode": "auto", "heading": 3.0})  # so that its columns differ
-        for model, filling_with in (("new.tfm", "model"), (None, "interpolation")):
+        for model, name in (("new.tfm", new), (None, before)):
             wait_for_rows(listener)
             assert order(model) == 0
-            wait_until(lambda wanted=filling_with: listener.status["filling_with"] == wanted)
+            wait_until(lambda wanted=name: listener.status["model"] == wanted)
+        assert listener.status["filling_with"] == ("model" if before else "interpolation")
         wait_for_rows(listener)
         stop_edge(process, listener)
     assert_promises_kept(listener, fleet)

@@ -10,8 +10,8 @@ from telefill.graph import NOISE_SIZE, GraphInputs
 from telefill.samples import LAST, NEIGHBOURS, NEXT, Neighbours
 
 PATH = Path(__file__).with_suffix(".tfm")
-# Fewer samples show no shape, and are interpolated.
-FEWEST_NEIGHBOURS = 4
+# Until a channel has sent this many samples it shows no shape, and is interpolated.
+FEWEST_SAMPLES = 4
 # Of their distance from the last one. Neighbours that stray less from the plain line lie on it.
 _ROUNDING = 1e-9
 
@@ -42,7 +42,7 @@ class Cells(NamedTuple):
 
 def has_shape(near: Neighbours) -> Bools:
     """[rows, channels] where there are samples enough for the model."""
-    enough: Bools = near.present[LAST] & (near.present.sum(0, np.int8) >= FEWEST_NEIGHBOURS)
+    enough: Bools = near.present[NEXT - FEWEST_SAMPLES]
     return enough
 
 

@@ -33,7 +33,7 @@ def default_scores(
     arrived = samples.around(Queries(track, time_us - 1, time_us), np.empty(0))
     scores = np.zeros((3, len(time_us), 2, len(filler.schema)))
     for mode in modes:
-        near, truth = _withholding(arrived, *_TRIALS[mode])
+        near, truth = trial(arrived, mode)
         counted = arrived.present[NEXT] & filler.by_default & (near.bridged == mode)
         counted &= -near.offset_s[LAST] <= 2 * filler.max_gap_s
         candidates, prediction = filler.candidates(near, time_us, counted)
@@ -43,8 +43,9 @@ def default_scores(
     return scores
 
 
-def _withholding(near: Neighbours, kept: Ints, withheld: int) -> tuple[Neighbours, Floats]:
-    """The neighbours of the `withheld` one among those `kept`, and its own local offset."""
+def trial(near: Neighbours, mode: int) -> tuple[Neighbours, Floats]:
+    """The neighbours of a sample that is withheld, and its own local offset."""
+    kept, withheld = _TRIALS[mode]
     wanted = np.arange(NEIGHBOURS) - NEXT + (kept < withheld).sum()
     places = kept[wanted.clip(0, len(kept) - 1)]
     present = near.present[places] & ((wanted >= 0) & (wanted < len(kept)))[:, None, None]
@@ -98,12 +99,13 @@ class Guard:
             sums[numbers] += np.add.reduceat(scores, starts, axis=1).swapaxes(0, 1)
         self._filler.health.failed_rows = failed_rows
 
-        tally, changes = Tally(self._filler), []
+        tally, grid, changes = Tally(self._filler), self._filler.grid, []
         for (number, _, end_us), scores in zip(stretches, sums, strict=True):
             before = tally.losing
             tally.add(*scores)
             if (tally.losing != before).any():
-                changes.append((number, end_us, tally.losing))
+                # A stream judges a stretch just after the first tick that knows it to be whole.
+                changes.append((number, grid.time_us(grid.last_until(end_us - 1) + 1), tally.losing))
         return changes
 
     def _judged(self) -> list[tuple[int, Ints, tuple[int, int]]]:

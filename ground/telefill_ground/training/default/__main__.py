@@ -14,7 +14,7 @@ from telefill_ground.logs import find_logs, read_log
 from telefill_ground.training.default.lessons import Series, series_of
 from telefill_ground.training.default.recipe import train
 
-STEPS = 28_000
+STEPS = 22_000
 
 
 def recorded_series(fleet: Path) -> list[Series]:

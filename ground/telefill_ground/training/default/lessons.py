@@ -1,6 +1,7 @@
 """Single channels, simulated or recorded, with samples hidden: what the default model learns from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,13 +11,14 @@ from telefill import plain
 from telefill.arrays import US_PER_S, Bools, Floats, Ints
 from telefill.channels import Channel, Schema
 from telefill.default import Cells, gather
+from telefill.guard import BRIDGED, trial
 from telefill.samples import LAST, NEXT, Neighbours, Queries, Samples, Track
 from telefill_ground.training.default.signals import sensed, simulated, spanning
 
 Series: TypeAlias = tuple[Floats, Floats]  # times in steps, and values
 
 LENGTH, CELLS_PER_SERIES = 800, 200
-RECORDED_SHARE = 0.25
+RECORDED_SHARE, TRIAL_SHARE = 0.25, 0.18
 # Of the usual move. Where the plain method errs by less, a miss is weighed as if it erred by this.
 SMALLEST_PLAIN_ERROR = 0.02
 _ONE_CHANNEL = Schema({"value": Channel(kind="linear")})
@@ -59,13 +61,23 @@ def draw(rng: Generator, recorded: Sequence[Series], count: int) -> Lesson:
     track, time_us, truth = (np.concatenate(each) for each in zip(*asked, strict=True))
 
     # Live rows, rows that see every later sample, and rows that see a few.
-    ahead = rng.choice([0, 1e4, np.nan], len(track), p=[0.45, 0.42, 0.13])
+    ahead = rng.choice([0, 1e4, np.nan], len(track), p=[0.4, 0.47, 0.13])
     ahead = np.where(np.isnan(ahead), 60 ** rng.random(len(track)), ahead)
     queries = Queries(track, time_us, time_us + np.rint(ahead * US_PER_S).astype(np.int64))
     near = Samples(_ONE_CHANNEL, tracks).around(queries, np.empty(0))
-    truth, anchor = truth - near.origin[:, 0], plain.estimates(near)[plain.PCHIP]
+    # The guard's trials have a shape of their own, and say nothing of a model that never met it.
+    tried = near.bridged & near.present[0] & (rng.random((len(track), 1)) < TRIAL_SHARE)
+    other, withheld = trial(near, BRIDGED)
+    truth = np.where(tried[:, 0], withheld[:, 0], truth - near.origin[:, 0])
+    near = replace(
+        near,
+        present=np.where(tried, other.present, near.present),
+        offset_s=np.where(tried, other.offset_s, near.offset_s),
+        local=np.where(tried, other.local, near.local),
+    )
+    anchor = plain.estimates(near)[plain.PCHIP]
 
-    group = 2 * track + near.bridged[:, 0]
+    group = 3 * track + near.bridged[:, 0] + tried[:, 0]
     plain_error = np.bincount(group, _errors_elsewhere(rng, np.stack(whole), track, near))
     plain_error /= np.maximum(np.bincount(group), 1)
     cells = gather(near, anchor, np.ones(anchor.shape, bool))
@@ -116,6 +128,6 @@ def _kept(rng: Generator, length: int) -> Bools:
         kept = spans.searchsorted(rows) % 2 == 0
         kept &= rows % rng.choice([1, 1, 1, 1, 1, 2, 3]) == 0
     else:
-        kept = rng.random(length) < spanning(rng, 0.04, 0.8)
+        kept = rng.random(length) < spanning(rng, 0.04, 0.8) ** rng.choice([1, 0.1])
     arrived: Bools = kept
     return arrived

@@ -13,13 +13,13 @@ from torch import Tensor
 from telefill.bundle import Bundle, Manifest
 from telefill.graph import BAND_STDS, INPUT_ROW_AXES, OUTPUTS
 from telefill.model import Model
-from telefill.samples import LAST, NEXT
-from telefill_ground.models.attention_gan.blind import Blind
+from telefill.samples import NEXT
 from telefill_ground.models.batch import Inputs
 from telefill_ground.models.losses import band_loss
 from telefill_ground.training import export
 from telefill_ground.training.checkpoint import Checkpoint
 from telefill_ground.training.default.lessons import Series, draw
+from telefill_ground.training.default.restraint import Restrained
 from telefill_ground.training.loop import Budget, Stage, fit
 
 CELLS_PER_STEP, SERIES_PER_ROUND = 2048, 400
@@ -40,21 +40,9 @@ class Step(NamedTuple):
     weight: Tensor
 
 
-class Steady(Blind):
-    """A value that rests, as a stick or a saturated sensor does, stays exactly where it is."""
-
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        estimate, std, texture = super().forward(*inputs)
-        present, _, local, *_ = inputs
-        # A missing neighbour repeats the nearest, so with none ahead only the two before count.
-        before, ahead, beyond = (local[place] == 0 for place in (LAST - 1, NEXT, NEXT + 1))
-        rests = ahead & (before | (beyond & (present[NEXT + 1] > 0)))
-        return torch.where(rests, local[LAST], estimate), std, texture
-
-
 def train(recorded: Sequence[Series], steps: int, seed: int) -> Bundle:
     torch.manual_seed(seed)
-    graph = Steady()
+    graph = Restrained()
     cell = graph.cell
     hidden = [layer.weight for layer in (cell.first, cell.second, cell.third, cell.fourth)]
     others = [each for each in graph.parameters() if all(each is not matrix for matrix in hidden)]
@@ -104,7 +92,7 @@ def _round(rng: np.random.Generator, recorded: Sequence[Series]) -> Iterator[Ste
         yield Step(given._replace(local=-given.local, anchor=-given.anchor), -truth, weight)
 
 
-def _loss(graph: Blind, batch: Step) -> Tensor:
+def _loss(graph: Restrained, batch: Step) -> Tensor:
     estimate, std, _ = graph(*batch.inputs)
     error = (estimate - batch.truth).abs()
     regret = (error - (batch.inputs.anchor - batch.truth).abs()).relu()
