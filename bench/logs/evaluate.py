@@ -81,7 +81,7 @@ def main():
     cases = [(flights, rows, given) for rows in ROWS]
     for width in WIDTHS:
         columns = {f"c{n}": np.roll(flights[:, n % flights.width].to_numpy(), n) for n in range(width)}
-        cases.append((pl.DataFrame(columns), ROWS_IF_WIDE, []))
+        cases.append((pl.DataFrame(columns), ROWS_IF_WIDE, ["--model", "none"]))
     lines = []
     for frame, rows, options in cases:
         write(log, frame, rows)
