@@ -5,6 +5,7 @@ process has one core to itself; the broker and the vehicles share another. It ne
 about six minutes. Run `python bench accuracy` first, or give --model.
 """
 
+import math
 import os
 import shutil
 import subprocess
@@ -29,7 +30,7 @@ BENCH = ROOT / "bench"
 CORES = sorted(os.sched_getaffinity(0))
 DELAY_S = Config().stream_delay_s()
 # By then `dense` has begun, and each vehicle holds as many samples as it ever will.
-WARM_UP_S, PEER_WARM_UP_S = 11, 2
+WARM_UP_S, PEER_WARM_UP_S = 10, 2
 TRAINED, ADVISED, UNTRAINED, RELAY, SAITS = "`run --model`", "with advice", "no `--model`", "relay", "SAITS"
 COLUMNS = {
     "row": ("CPU a row, µs", 0),
@@ -53,14 +54,17 @@ class Scenario(NamedTuple):
     def fleet(self):
         wide = f", {20 * self.copies} channels" * (self.copies > 1)
         how = ", together" * self.load.together + ", mixed" * self.load.mixed
+        how += ", off the grid" * bool(self.load.off_grid)
         return f"{self.load.vehicles} at {self.load.rate_hz} Hz{how}{wide}"
 
 
 LARGE = {"row": 120, "lag": 150, "trip": 150, "lost": 0, "memory": 150}
 SCENARIOS = {
     "1-slow": Scenario(Load(1, 10), TRAINED, {"core": 3, "lag": 5, "memory": 90, "ready": 1}),
+    "1-advice": Scenario(Load(1, 10), ADVISED, {"core": 3, "lag": 5, "memory": 90}),
     "1-fast": Scenario(Load(1, 100), TRAINED, {"lag": 2, "memory": 90}),
     "1-mixed": Scenario(Load(1, 100, mixed=True), TRAINED, {"lag": 2, "memory": 90}),
+    "1-off-grid": Scenario(Load(1, 100, mixed=True, off_grid=0.15), TRAINED, {"lag": 2, "memory": 90}),
     "100": Scenario(Load(100, 5), TRAINED, {"row": 120}),
     "100-advice": Scenario(Load(100, 5), ADVISED, {"row": 300}),
     "100-default": Scenario(Load(100, 5), UNTRAINED, {"row": 120}),
@@ -160,14 +164,15 @@ def measure(args, scenario, samples):
     if is_peer:
         return figures
     tick_s = driver.start_s + load.sent_s(vehicle, tick) + stream * DELAY_S
-    owed = (tick >= 0) & (tick <= driver.last_tick)
+    first_tick = math.ceil(load.off_grid)
+    owed = (tick >= first_tick) & (tick <= driver.last_tick)
     delivered = len(np.unique(np.array([vehicle, stream, tick])[:, owed], axis=1).T)
     if not load.mixed:
         figures["early"] = filled[timed & (stream == 0) & (tick % STRIDE == 0)].mean() * 100
     return figures | {
         "lag": np.quantile(lags_s[(sent_s >= window.start_s) & (sent_s < window.end_s)], 0.99) * 1e3,
         "trip": np.quantile((received_s - tick_s)[timed], 0.99) * 1e3,
-        "lost": load.vehicles * len(STREAMS) * (driver.last_tick + 1) - delivered,
+        "lost": load.vehicles * len(STREAMS) * (driver.last_tick + 1 - first_tick) - delivered,
     }
 
 
@@ -222,7 +227,7 @@ def flight_rows(args):
 
 def main():
     options = arguments(__doc__)
-    options.add_argument("--seconds", type=float, default=12, help="timed, in each scenario")
+    options.add_argument("--seconds", type=float, default=10, help="timed, in each scenario")
     options.add_argument("--peers-python", type=Path, help="with PyPOTS and paho (default: made in --out)")
     options.add_argument("--only", nargs="+", choices=[*SCENARIOS, "sample"])
     args = options.parse_args()

@@ -22,6 +22,7 @@ class Load(NamedTuple):
     rate_hz: float
     together: bool = False  # else their ticks are spread evenly
     mixed: bool = False  # in place of that, half its channels on every tick, so that no row is whole
+    off_grid: float = 0.0  # by how many periods its samples follow the ticks
     topic: str = "sensors"
 
     @property
@@ -87,6 +88,7 @@ class Driver:
     def _message(self, vehicle, tick):
         load, tails = self.load, self._tails[tick % len(self._tails)]
         tail = tails[(997 * vehicle + tick) % len(tails)]
+        tick += load.off_grid
         payload = b'{"timestamp":%r,%b' % (tick / load.rate_hz, tail)
         return f"drone/{vehicle}/{load.topic}/all", payload, self.start_s + load.sent_s(vehicle, tick)
 

@@ -2,14 +2,19 @@
 
 The logs are matrice test flights end to end (20 channels), with four rows in five emptied for `fill`.
 With --hours, it gives the CPU time and peak memory of `telefill fill` on long and on wide logs instead.
-Run bench/accuracy.py first, or give --model.
+Run `python bench accuracy` first, or give --model.
 """
 
+import compileall
 import os
 import resource
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +22,11 @@ import pandas as pd
 import polars as pl
 
 import telefill
-from common import ROOT, TELEFILL, fleet_folder, markdown, parser, run
+from common import ROOT, TELEFILL, against, fleet_folder, markdown, parser, publish, run
 
 SIZES = (1500, 15_000, 150_000)
+SMALL_LOGS = 20
+ROWS_PER_S, HELP_S = 15_000, 0.15
 PANDAS = (
     "import sys, pandas; pandas.read_csv(sys.argv[1], index_col=0).interpolate('pchip').to_csv(sys.argv[2])"
 )
@@ -40,13 +47,14 @@ def cpu_s():
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
 
-def seconds(action):
-    best = np.inf
-    for _ in range(3):
+def seconds(action, tries=3):
+    """The best CPU time of a few tries, or of one if that is long enough to be steady."""
+    spent = []
+    while len(spent) < tries and sum(spent) < 2:
         started = cpu_s()
         action()
-        best = min(best, cpu_s() - started)
-    return f"{best:.2f}"
+        spent.append(cpu_s() - started)
+    return min(spent)
 
 
 def command(*parts):
@@ -102,7 +110,8 @@ def cost(*arguments):
 
 def time_long_logs(args, flights, config):
     model, rate = ("--model", args.model), ("--rate", RATE_HZ)
-    options = {"No model": (), "`--rate 50`": rate, "`--model`": model, "Both": (*model, *rate)}
+    options = {"`--model none`": ("--model", "none"), "No `--model`": (), "`--model`": model}
+    options["`--model --rate 50`"] = (*model, *rate)
     makers, lines = long_logs(flights, telefill.load_config(config), args.hours), []
     with tempfile.TemporaryDirectory(dir=args.out) as folder:
         log = Path(folder, "log.csv")
@@ -111,40 +120,78 @@ def time_long_logs(args, flights, config):
             for ending in args.formats:
                 out = Path(folder, f"out.{ending}")
                 lines.append([shape, ending, *(cost(log, "-o", out, *each) for each in options.values())])
-    print(markdown([f"{args.hours:g} h", "Output", *options], lines))
+    publish(args, "files-long", markdown([f"{args.hours:g} h", "Output", *options], lines))
+
+
+def write_logs(flights, rows, whole, gappy):
+    times = pd.Index(np.arange(rows) / 5, name="time")
+    full = flights.iloc[np.arange(rows) % len(flights), 1:].set_axis(times)
+    sparse = full.copy()
+    sparse[np.arange(rows) % 5 != 0] = np.nan
+    for frame, path in ((full, whole), (sparse, gappy)):
+        pl.DataFrame({name: each.to_numpy() for name, each in frame.reset_index().items()}).fill_nan(
+            None
+        ).write_csv(path)
+    return sparse
+
+
+def rate(rows, spent_s):
+    return f"{rows / spent_s:,.0f} ({'target' if rows / spent_s >= ROWS_PER_S else 'MISSED'} {ROWS_PER_S:,})"
 
 
 def time_beside_pandas(args, flights, config):
-    model, log, out = telefill.Model(args.model), args.out / "gappy.csv", args.out / "filled.csv"
-    whole, columns = args.out / "whole.csv", []
-    for rows in SIZES:
-        frame = flights.iloc[np.arange(rows) % len(flights), 1:].set_axis(
-            pd.Index(np.arange(rows) / 5, name="time")
-        )
-        full = frame.copy()
-        full.to_csv(whole)
-        frame[np.arange(rows) % 5 != 0] = np.nan
-        frame.to_csv(log)
-        actions = {
-            "`telefill fill --model`": command(*TELEFILL, "fill", log, "-o", out, "--model", args.model),
-            "`telefill fill`, no model": command(*TELEFILL, "fill", log, "-o", out),
-            "pandas PCHIP, file to file": command(sys.executable, "-c", PANDAS, log, out),
-            "`telefill.fill`, model": lambda frame=frame: telefill.fill(frame.index, frame, model=model),
-            "`telefill.fill`, no model": lambda frame=frame: telefill.fill(frame.index, frame),
-            "pandas PCHIP, in memory": lambda frame=frame: frame.interpolate("pchip"),
-            "`telefill thin`": command(
-                *TELEFILL, "thin", whole, "-o", args.out / "thin.csv", "--config", config
-            ),
-            "`telefill fill --model` of that": command(
-                *TELEFILL, "fill", args.out / "thin.csv", "-o", out, "--model", args.model
-            ),
-            "`telefill.thin`": lambda full=full: telefill.thin(full.index, full, config=config),
-        }
-        columns.append([seconds(action) for action in actions.values()])
-    print(
-        markdown(["CPU seconds", *(f"{rows:,} rows" for rows in SIZES)], zip(actions, *columns, strict=True))
+    model, rates, others = telefill.Model(args.model), {}, {}
+    fills = {"`--model`": ["--model", args.model], "No `--model`": [], "`--model none`": ["--model", "none"]}
+    with tempfile.TemporaryDirectory(dir=args.out) as folder:
+        whole, log, thinned, out = (Path(folder, f"{name}.csv") for name in ("whole", "gappy", "thin", "out"))
+        for rows in SIZES:
+            frame = write_logs(flights, rows, whole, log)
+            for name, options in fills.items():
+                spent_s = seconds(command(*TELEFILL, "fill", log, "-o", out, *options))
+                rates.setdefault(name, []).append(rate(rows, spent_s))
+            spent_s = seconds(command(sys.executable, "-c", PANDAS, log, out))
+            rates.setdefault("pandas PCHIP", []).append(f"{rows / spent_s:,.0f}")
+            actions = {
+                "`telefill.fill`, trained model": partial(telefill.fill, frame.index, frame, model=model),
+                "`telefill.fill`, interpolating": partial(telefill.fill, frame.index, frame, model=None),
+                "pandas PCHIP, in memory": partial(frame.interpolate, "pchip"),
+                "`telefill thin`": command(*TELEFILL, "thin", whole, "-o", thinned, "--config", config),
+                "`telefill fill --model` of that": command(
+                    *TELEFILL, "fill", thinned, "-o", out, "--model", args.model
+                ),
+            }
+            for name, action in actions.items():
+                others.setdefault(name, []).append(f"{seconds(action, tries=2):.3f}")
+
+        (logs := Path(folder, "logs")).mkdir()
+        write_logs(flights, SIZES[0], whole, log)
+        for number in range(SMALL_LOGS):
+            shutil.copy(log, logs / f"{number}.csv")
+        for name, options in fills.items():
+            spent_s = seconds(command(*TELEFILL, "fill", logs, "-o", Path(folder, "filled"), *options))
+            rates[name].append(rate(SMALL_LOGS * SIZES[0], spent_s))
+        rates["pandas PCHIP"].append("")
+
+    sizes = [f"{rows:,} rows" for rows in SIZES]
+    header = ["Rows a second", *sizes, f"{SMALL_LOGS} files of {SIZES[0]:,}"]
+    publish(args, "files", markdown(header, [[name, *cells] for name, cells in rates.items()]))
+    publish(
+        args,
+        "files-others",
+        markdown(["CPU seconds", *sizes], [[name, *cells] for name, cells in others.items()]),
     )
-    print(f"\n`telefill --help`: {seconds(command(*TELEFILL, '--help'))} s")
+
+
+def time_help(args):
+    """By the clock, since a person waits for it."""
+    lines = []
+    for name, action in {
+        "`telefill --help`": command(*TELEFILL, "--help"),
+        "Python, doing nothing": command(sys.executable, "-c", "pass"),
+    }.items():
+        spent_s = statistics.median(timeit.repeat(action, number=1, repeat=9))
+        lines.append([name, f"{spent_s:.3f}" if lines else against(spent_s, HELP_S)])
+    publish(args, "help", markdown(["", "Seconds"], lines))
 
 
 def main():
@@ -157,7 +204,14 @@ def main():
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     flights = pd.concat(map(pd.read_csv, sorted((fleet_folder(args, "matrice") / "test").glob("*.csv"))))
     config = fleet_folder(args, "matrice") / "fleet.toml"
-    (time_long_logs if args.hours else time_beside_pandas)(args, flights, config)
+    args.out.mkdir(parents=True, exist_ok=True)
+    for package in ("shared", "edge", "ground"):  # as installing them does
+        compileall.compile_dir(ROOT / package, quiet=1)
+    if args.hours:
+        time_long_logs(args, flights, config)
+    else:
+        time_beside_pandas(args, flights, config)
+        time_help(args)
 
 
 if __name__ == "__main__":

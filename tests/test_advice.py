@@ -164,3 +164,17 @@ def test_bad_advice_is_refused_and_changes_nothing(payload):
 def test_a_wrong_setting_is_named(advice, message):
     with pytest.raises(TelefillError, match=message):
         Stream(config=settings(**advice))
+
+
+def test_a_large_fleet_is_forecast_at_each_sample_and_its_advice_is_still_renewed():
+    stream, said_s, considered_us = Stream(model=None, config=settings(valid_s=1.5)), [], set()
+    for tick in range(120):
+        for number in range(40) if tick % 20 == 0 else ():
+            stream.push(f"v{number}", {"timestamp": tick / 10, "alt": 5.0}, tick / 10)
+        list(stream.pull(tick / 10 + 0.06))
+        if advice := stream.take_advice().get("v0"):
+            said_s.append(advice.timestamp)
+        if said_s:
+            considered_us.add(stream.vehicles["v0"].segments[0].course.considered_us)
+    assert np.diff([*said_s, 12]).max() < 0.6
+    assert len(considered_us) < 25

@@ -83,13 +83,12 @@ class Link:
 
         protocol = mqtt.MQTTv5 if settings.version == "5" else mqtt.MQTTv311
         # Two clients with one id would keep evicting each other.
-        client = Client(f"telefill-{secrets.token_hex(7)}", protocol)
+        client = Client(f"telefill-{secrets.token_hex(7)}", protocol, self._on_message)
         client.connect_timeout = CONNECT_TIMEOUT_S
         client.max_queued_messages = client.max_inflight_messages = MAX_UNACKNOWLEDGED
         client.on_socket_open = self._on_socket_open
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
-        client.on_message = self._on_message
         if broker.username:
             client.username_pw_set(broker.username, broker.password)
         if broker.tls:
@@ -202,7 +201,7 @@ class Link:
         client, deadline_s = self._client, time.monotonic() + LONGEST_READ_S
         while client.socket() and time.monotonic() < deadline_s and (client.unparsed_bytes or client.fetch()):
             try:
-                client.loop_read()
+                client.parse()
             except Exception:  # paho raises all kinds on a packet that is not MQTT
                 log.debug("unreadable packet", exc_info=True)
                 client.disconnect()
@@ -323,6 +322,6 @@ class Link:
         else:
             self._become_ready()
 
-    def _on_message(self, _client: mqtt.Client, _userdata: Any, message: mqtt.MQTTMessage) -> None:
-        if self._subscription and (self._subscription.with_retained or not message.retain):
-            self._subscription.receive(message.topic, bytes(message.payload))
+    def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
+        if self._subscription and (self._subscription.with_retained or not retained):
+            self._subscription.receive(topic, payload)

@@ -59,7 +59,9 @@ class Runtime(Daemon):
         batch_s = max(stream.next_due_s, self._next_batch_s)
         wake_s = min(batch_s, reception.next_due_s, (now_s := time.monotonic()) + longest_wait_s)
         if wake_s > now_s:
-            if stream.prepare(batch_s):
+            if now_s < stream.prepare_from_s:
+                wake_s = min(wake_s, stream.prepare_from_s)
+            elif stream.prepare(batch_s):
                 self.link.gather(-math.inf)
                 return
             if self._next_batch_s > now_s:

@@ -22,6 +22,7 @@ class VehicleClock:
         self._slowness: deque[float] = deque([1.0], maxlen=SLOW_INTERVALS)
         self._intervals_us: deque[int] = deque([0], maxlen=INTERVALS_TO_TRUST)
         self.shortest_interval_us = 0
+        self._straggling_s = 0.0  # how long after the first of a stamp the others have lately come
         self.longest_grace_s = max(min(LONGEST_GRACE_S, period_s / 2), SHORTEST_GRACE_S)
         # How long to wait for a tick's own samples: a little more than they have lately been late by.
         self.grace_s = self.longest_grace_s / 2
@@ -31,6 +32,9 @@ class VehicleClock:
         wanted_s = 1.5 * late_s if late_s < self.longest_grace_s else 0.0
         grace_s = max(self.grace_s * _GRACE_KEPT_PER_SAMPLE, wanted_s, SHORTEST_GRACE_S)
         self.grace_s = min(grace_s, self.longest_grace_s)
+        self._straggling_s *= _GRACE_KEPT_PER_SAMPLE
+        if stamp_us == self.newest_us:
+            self._straggling_s = max(self._straggling_s, wanted_s)
         if stamp_us > self.newest_us:
             self._intervals_us.append(stamp_us - self.newest_us)
             self.shortest_interval_us = min(self._intervals_us)
@@ -38,6 +42,11 @@ class VehicleClock:
             slowness = min(*self._slowness, MOST_SLOWNESS)
             self._local_s_per_us = (slowness if slowness > LEAST_SLOWNESS else 1) / US_PER_S
             self.newest_us, self.heard_s = stamp_us, now_s
+
+    @property
+    def settled_s(self) -> float:
+        """When the newest stamp has probably had all its samples."""
+        return self.heard_s + self._straggling_s
 
     def may_bring(self, stamp_us: int) -> bool:
         """Whether, at the sender's recent pace, a sample up to `stamp_us` could be on its way."""

@@ -21,6 +21,8 @@ from telefill.vehicle import Vehicle
 STREAMS = ("live", "dense")
 # What bounds the cost: a larger fleet has only a share of its stretches judged.
 FULLY_WATCHED_VEHICLES = 8
+# There, they are left until two have passed, as judging two costs little more than judging one.
+STRETCHES_IN_A_FLEET_US = 2.5 * STRETCH_US
 # Filling between samples is judged by withholding one in this many.
 WITHHELD_ONE_IN = 3
 # A vehicle is judged by the fleet's figures until it has this many stretches of its own.
@@ -69,7 +71,10 @@ class Watch:
 
     def look(self, jobs: Sequence[Job], vehicles: int) -> None:
         """Judge the stretches that these jobs' live streams have passed."""
+        least_us = STRETCH_US if vehicles <= FULLY_WATCHED_VEHICLES else STRETCHES_IN_A_FLEET_US
         for job in jobs:
+            if job.segment.grid.time_us(job.segment.live.tick) - job.segment.watched_us < least_us:
+                continue
             bounds = _new_stretches(job)
             if len(bounds) < 2 or not self._active or self._filler.health.error:
                 continue
@@ -142,8 +147,6 @@ def _new_stretches(job: Job) -> list[int]:
     """The buffer's rows at which whole stretches start and end. They then count as watched."""
     segment = job.segment
     live_us, times_us = segment.grid.time_us(segment.live.tick), segment.buffer.times_us
-    if live_us - segment.watched_us < STRETCH_US:
-        return []
     # The newest row may still lack some of its sensors.
     passed = min(bisect_left(times_us, live_us), len(times_us) - 1)
     bounds = stretch_bounds(times_us, segment.watched_us, passed)

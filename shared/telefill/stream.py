@@ -22,7 +22,7 @@ from telefill.model import DEFAULT, Model, ModelSource, as_models
 from telefill.pacing import Cursor, LiveSegment, StreamName
 from telefill.rate_finder import MAX_SAMPLES_FOR_RATE, RateFinder
 from telefill.regimes import REGIME_KEY
-from telefill.samples import Samples
+from telefill.samples import Samples, Track
 from telefill.turns import Job
 from telefill.vehicle import Counters, Fleet, Vehicle
 
@@ -65,6 +65,7 @@ class Stream:
         self.health = ModelHealth(error=self.models.problem)
         self.vehicles: dict[str, Vehicle] = {}
         self.next_due_s = math.inf
+        self.prepare_from_s = -math.inf  # before then, what `prepare` makes would probably be wasted
         self.backlog_s = 0.0  # how far behind whatever takes the rows is, which slows the advice
         trained = self.models.channels
         described = guess.merge_channels(trained, self.config.channels)
@@ -258,6 +259,9 @@ class Stream:
         self.next_due_s = min(self.next_due_s, vehicle.due_s)
         if not vehicle.segments:
             self._forget(name)
+        elif len(self.vehicles) == 1 and vehicle.segments[0].can_foresee():
+            # With no batch to wait for, a row can be made while it waits for its last samples.
+            self._to_prepare[name], self.prepare_from_s = vehicle, vehicle.segments[0].clock.settled_s
 
     def _forget(self, name: str) -> None:
         del self.vehicles[name]
@@ -283,13 +287,13 @@ class Stream:
         return rows
 
     def _advise(self, jobs: list[Job]) -> None:
-        due, tracks = [], []
+        due, tracks = [], list[Track]()
         for vehicle, segment, _ in jobs if self._adviser.sensors else ():
             time_us = max(segment.grid.time_us(segment.live.tick - 1), segment.clock.newest_us)
             if (
                 vehicle.sends_unsampled
                 and not segment.closed
-                and self._adviser.is_due(segment.course, time_us)
+                and self._adviser.is_due(segment.course, time_us, segment.clock, len(self.vehicles))
             ):
                 due.append((len(tracks), time_us, segment.course, segment.clock))
                 tracks.append(segment.buffer.track())

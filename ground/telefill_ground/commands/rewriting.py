@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +41,7 @@ class _Progress:
     def __init__(self, paths: Sequence[Path]) -> None:
         from tqdm import tqdm
 
+        tqdm.set_lock(threading.RLock())  # its own loads multiprocessing, which takes as long as 500 rows
         self.rows = 0
         self._sizes = {path: path.stat().st_size + 1 for path in paths}
         self.bar = tqdm(

@@ -21,6 +21,8 @@ JUMP_WITHOUT_MODEL, SMOOTHING_WITHOUT_MODEL = 2.0, 0.1
 # The advice changes only when the level has moved this far from it.
 HYSTERESIS = 1.5
 REFRESHES_PER_VALIDITY = 3
+# What bounds the cost: in a larger fleet, a forecast waits for a new sample or for the advice to go stale.
+VEHICLES_FORECAST_EVERY_STEP = 32
 SCALE_ON_EMPTY_BATTERY, SCALE_AT_WORST_BACKLOG = 0.4, 0.25
 # A delay that stays is the link's own, or two clocks' drift, so it is forgiven at this pace.
 FORGIVEN_S_PER_S = 0.02
@@ -33,6 +35,7 @@ class Course:
     levels_hz: dict[str, float] = field(default_factory=dict)
     rates_hz: dict[str, float] = field(default_factory=dict)
     considered_us: float = -math.inf
+    newest_us: float = -math.inf  # of its samples, when it was last considered
     said_us: float = -math.inf
     least_offset_s: float = math.inf
     unsent: Advice | None = None
@@ -58,9 +61,11 @@ class Adviser:
             for regime in (None, *settings.regimes)
         }
 
-    def is_due(self, course: Course, time_us: int) -> bool:
-        return (
-            bool(self.sensors) and time_us - course.considered_us > 0.7 * self._forecaster.step_s * US_PER_S
+    def is_due(self, course: Course, time_us: int, clock: VehicleClock, vehicles: int) -> bool:
+        return time_us - course.considered_us > 0.7 * self._forecaster.step_s * US_PER_S and (
+            vehicles <= VEHICLES_FORECAST_EVERY_STEP
+            or clock.newest_us > course.newest_us
+            or self._is_stale(course, time_us)
         )
 
     def consider(
@@ -77,11 +82,13 @@ class Adviser:
                 for sensor, wanted in zip(self.sensors, wanted_hz[row].tolist(), strict=True)
                 if not math.isnan(wanted)
             }
-            stale = time_us - course.said_us >= self._valid_s / REFRESHES_PER_VALIDITY * US_PER_S
-            if rates_hz != course.rates_hz or (rates_hz and stale):
+            if rates_hz != course.rates_hz or (rates_hz and self._is_stale(course, time_us)):
                 course.rates_hz, course.said_us = rates_hz, time_us
                 course.unsent = Advice(timestamp=time_us / US_PER_S, valid_s=self._valid_s, rates_hz=rates_hz)
-            course.considered_us = time_us
+            course.considered_us, course.newest_us = time_us, clock.newest_us
+
+    def _is_stale(self, course: Course, time_us: int) -> bool:
+        return time_us - course.said_us >= self._valid_s / REFRESHES_PER_VALIDITY * US_PER_S
 
     def _scale(self, battery: float, backlog_s: float) -> float:
         settings = self._settings
