@@ -112,7 +112,8 @@ def main():
     found = dict(zip(args.fleets, in_parallel(args, measure, fleets), strict=True))
     rows = [row for mode in MODES for row in score_table(mode, found)]
     publish(args, "accuracy", markdown(["", *found], rows))
-    publish(args, "accuracy-motion", motion_table(found))
+    if ATTITUDE.keys() & found.keys():
+        publish(args, "accuracy-motion", motion_table(found))
     publish(args, "accuracy-band", side_by_side(args, [details(each) for each in found.values()]))
     times = [training(args, work, each) for (_, work), each in zip(fleets, seconds, strict=True)]
     publish(args, "accuracy-training", side_by_side(args, times))
