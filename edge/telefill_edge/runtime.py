@@ -67,8 +67,9 @@ class Runtime(Daemon):
             if self._next_batch_s > now_s:
                 self.link.gather(min(self._next_batch_s, wake_s))
         self.link.poll(wake_s - time.monotonic())
-        reception.release(time.monotonic())
-        if (now_s := time.monotonic()) >= max(stream.next_due_s, self._next_batch_s):
+        # Rows go by the time of this read, as samples that came since would be missing from any due later.
+        reception.release(now_s := time.monotonic())
+        if now_s >= max(stream.next_due_s, self._next_batch_s):
             for rows in stream.pull_batches(now_s, briefly=True):
                 self._publish(rows)
             self._advise()

@@ -23,6 +23,8 @@ STREAMS = ("live", "dense")
 FULLY_WATCHED_VEHICLES = 8
 # There, they are left until two have passed, as judging two costs little more than judging one.
 STRETCHES_IN_A_FLEET_US = 2.5 * STRETCH_US
+# The model's runtime keeps the memory of its largest batch.
+PROBES_AT_ONCE = 20
 # Filling between samples is judged by withholding one in this many.
 WITHHELD_ONE_IN = 3
 # A vehicle is judged by the fleet's figures until it has this many stretches of its own.
@@ -119,7 +121,7 @@ class Watch:
 
     def _scores(self, track: Track, rows: Ints, delay_us: int) -> tuple[Ints, Floats]:
         """Each probe's row, and [count, model's error, plain error; probes, live or bridged, channels]."""
-        filler, schema = self._filler, self._filler.schema
+        schema = self._filler.schema
         values = schema.usable(track.values)
         sampled = ~np.isnan(values)
         withheld = sampled & (sampled.cumsum(0) % WITHHELD_ONE_IN == 0)
@@ -129,18 +131,27 @@ class Watch:
         probed, mode = np.append(rows, between), np.repeat([0, 1], [len(rows), len(between)])
         time_us = track.time_us[probed] - 1  # so that the sample itself lies ahead
         queries = Queries(mode, time_us, time_us + mode * delay_us)
-        near = Samples(schema, tracks).around(queries, filler.context_us, filler.trained)
-        candidates, prediction = filler.candidates(near, time_us, self._uses_trained[mode])
+        samples, judged = Samples(schema, tracks), np.concatenate([sampled[rows], withheld[between]])
+        truth = np.where(judged, values[probed], np.nan)
+        parts = (slice(start, start + PROBES_AT_ONCE) for start in range(0, len(probed), PROBES_AT_ONCE))
+        scores = [self._probe(samples, queries.take(part), truth[part]) for part in parts]
+        return probed, np.concatenate(scores, axis=1)
 
-        counted = np.concatenate([sampled[rows], withheld[between]]) & (near.bridged == mode[:, None])
+    def _probe(self, samples: Samples, queries: Queries, values: Floats) -> Floats:
+        """A query's track is its mode. `values` are the true ones, and NaN where none is to be judged."""
+        filler, schema, mode = self._filler, self._filler.schema, queries.track
+        near = samples.around(queries, filler.context_us, filler.trained)
+        candidates, prediction = filler.candidates(near, queries.time_us, self._uses_trained[mode])
+
+        counted = ~np.isnan(values) & (near.bridged == mode[:, None])
         counted &= self._uses_trained[mode] & ~np.isnan(prediction.std)
         counted &= -near.offset_s[LAST] <= 2 * filler.max_gap_s
-        truth = schema.offset_of(np.where(counted, values[probed], near.origin), near.origin)
+        truth = schema.offset_of(np.where(counted, values, near.origin), near.origin)
         errors = schema.length(candidates - truth)
         plain = np.take_along_axis(errors, filler.fallback[mode][None], axis=0)[0]
-        scores = np.zeros((3, len(probed), 2, len(schema)))
-        scores[:, np.arange(len(probed)), mode] = np.where(counted, (counted, errors[MODEL], plain), 0.0)
-        return probed, scores
+        scores = np.zeros((3, len(mode), 2, len(schema)))
+        scores[:, np.arange(len(mode)), mode] = np.where(counted, (counted, errors[MODEL], plain), 0.0)
+        return scores
 
 
 def _new_stretches(job: Job) -> list[int]:
