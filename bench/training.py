@@ -30,7 +30,11 @@ def trained(fleet, path, seconds, device, processes=1):
     start, environment = TELEFILL, None
     if processes > 1:
         start = [*TORCHRUN, "--local-addr=127.0.0.1", f"--nproc-per-node={processes}", "-m", "telefill"]
-        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+        environment = os.environ | {
+            "GLOO_SOCKET_IFNAME": "lo",
+            "NCCL_SOCKET_IFNAME": "lo",
+            "OMP_NUM_THREADS": "1",
+        }
     options = ["--config", fleet.folder / "fleet.toml", "--minutes", seconds / 60, "--device", device]
     started_s = time.monotonic()
     run(*start, "train", fleet.folder / "train", "-o", path, *options, env=environment)
@@ -76,7 +80,10 @@ def short_runs(args):
 
 def teams(args):
     fleet, work = open_fleet(args, TEAM_FLEET)
-    sizes = {"One process on the CPU": ("cpu", 1), "Two processes on the CPU, of one thread each": ("cpu", 2)}
+    sizes = {
+        f"One process ({training_steps.devices()['cpu']})": ("cpu", 1),
+        "Two processes (CPU, a thread each)": ("cpu", 2),
+    }
     if (gpus := torch.cuda.device_count()) > 1:
         sizes |= {"One GPU": ("cuda", 1), f"{gpus} GPUs": ("cuda", gpus)}
     rows = []

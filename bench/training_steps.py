@@ -14,13 +14,15 @@ from telefill_ground.models import ARCHITECTURES
 from telefill_ground.training import acceleration
 from telefill_ground.training.bundling import exported
 from telefill_ground.training.dataset import prepare
+from telefill_ground.training.device import MOST_USEFUL_THREADS
 from telefill_ground.training.pipeline import Options, Run
 
 REPEATS, STEPS = 3, 8
 
 
 def devices():
-    found = {"cpu": f"CPU, {torch.get_num_threads()} threads"}
+    threads = min(torch.get_num_threads(), MOST_USEFUL_THREADS)
+    found = {"cpu": f"CPU, {threads} thread{'s' * (threads > 1)}"}
     return found | ({"cuda": torch.cuda.get_device_name()} if torch.cuda.is_available() else {})
 
 
