@@ -72,7 +72,7 @@ def test_a_burst_arrives_in_order_and_each_has_its_lag(broker, settings):
     link = Link(Broker(HOST, broker.port), settings, Subscription(["t/#"], lambda *each: heard.append(each)))
     link.wait_until_ready()
     link.publish_all((*each, time.monotonic() - 100) for each in sent)
-    link.gather(time.monotonic() + 0.05)
+    link.gather(time.monotonic() + 0.05, 0.01)
     assert link.poll_until(lambda: len(heard) == len(sent), 20)
     assert heard == sent
     assert (len(link.lags_s), min(link.lags_s) >= 100) == (len(sent), True)

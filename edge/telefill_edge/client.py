@@ -34,19 +34,19 @@ class Client(mqtt.Client):
 
     def forget_input(self) -> None:
         self.unparsed_bytes = 0  # the connection's end counts as one
-        self.arrived_s = time.monotonic()  # when the bytes that are being parsed were fetched
+        self.arrived_s = time.monotonic()  # when the bytes that are being parsed came
         self._fetched: deque[tuple[bytes, float]] = deque()
         self._parsing, self._place = b"", 0
 
-    def fetch(self) -> bool:
-        """Take what the socket holds. False if that was nothing."""
+    def fetch(self, arrived_s: float | None = None) -> bool:
+        """Take what the socket holds, as having come then or else now. False if that was nothing."""
         try:
             data = super()._sock_recv(BYTES_PER_READ)
         except BlockingIOError:
             return False
         except OSError:
             data = b""  # paho takes either for a lost connection
-        self._fetched.append((data, time.monotonic()))
+        self._fetched.append((data, arrived_s or time.monotonic()))
         self.unparsed_bytes += len(data) or 1
         return bool(data)
 

@@ -103,7 +103,7 @@ class Link:
 
     @property
     def arrived_s(self) -> float:
-        """When the message that is being received left the socket."""
+        """When the message that is being received came."""
         return self._client.arrived_s
 
     def publish(self, topic: str, payload: bytes) -> None:
@@ -132,19 +132,19 @@ class Link:
         connection = None if self._dialling else self._client.socket()
         return [connection.fileno()] if connection else []
 
-    def gather(self, until_s: float) -> None:
-        """Wait, only noting when input arrives: the next `poll` reads it for far less than one by one."""
+    def gather(self, until_s: float, every_s: float) -> None:
+        """Wait, only taking in the input now and then: the next `poll` reads it for less than one by one.
+
+        It counts as having come at the start of its pause, so that no lag is hidden.
+        """
         client = self._client
         # At QoS 1 the broker sends little more until it has its answers.
-        if self._settings.qos or not self.ready or self._outbox or client.want_write():
+        if self._settings.qos or not (self.ready and self.descriptors) or self._outbox or client.want_write():
             return
-        while (
-            (readers := self.descriptors)
-            and client.unparsed_bytes < MOST_GATHERED_BYTES
-            and select.select(readers, [], [], max(until_s - time.monotonic(), 0))[0]
-            and client.fetch()
-        ):
-            pass
+        while client.unparsed_bytes < MOST_GATHERED_BYTES and (now_s := time.monotonic()) < until_s:
+            time.sleep(min(every_s, until_s - now_s))
+            while client.unparsed_bytes < MOST_GATHERED_BYTES and client.fetch(now_s):
+                pass
 
     def poll(self, timeout_s: float, wake_on: Sequence[int] = ()) -> None:
         """Do the network's work, waiting up to `timeout_s` for some, or for input on `wake_on`."""

@@ -24,7 +24,9 @@ if TYPE_CHECKING:  # its cryptography costs memory that a node with no --trust n
     from telefill_edge.updates.inbox import Inbox
 
 # Rows cost far less in batches, so a fleet waits a little for more of them to fall due.
-BATCH_WAIT_PER_VEHICLE_S, LONGEST_BATCH_WAIT_S = 0.0005, 0.04
+BATCH_WAIT_PER_VEHICLE_S, LONGEST_BATCH_WAIT_S = 0.0005, 0.05
+# Waking for each message of a large fleet would cost more than decoding it.
+FEWEST_VEHICLES_TO_GATHER, GATHER_EVERY_S, GATHER_EVERY_PERIODS = 32, 0.01, 0.05
 ROWS_PER_FLUSH = 512
 CHECK_INSTALLER_EVERY_S = 0.01
 FEWEST_DISCARDS = 15
@@ -61,11 +63,11 @@ class Runtime(Daemon):
         if wake_s > now_s:
             if now_s < stream.prepare_from_s:
                 wake_s = min(wake_s, stream.prepare_from_s)
-            elif stream.prepare(batch_s):
-                self.link.gather(-math.inf)
-                return
-            if self._next_batch_s > now_s:
-                self.link.gather(min(self._next_batch_s, wake_s))
+            elif stream.prepare(batch_s + self._batch_wait_s() / 2):  # a batch may start late
+                wake_s = now_s
+            elif len(stream.vehicles) >= FEWEST_VEHICLES_TO_GATHER:
+                every_s = min(GATHER_EVERY_S, GATHER_EVERY_PERIODS / (stream.rate_hz or 1))
+                self.link.gather(min(self._next_batch_s, wake_s), every_s)
         self.link.poll(wake_s - time.monotonic())
         # Rows go by the time of this read, as samples that came since would be missing from any due later.
         reception.release(now_s := time.monotonic())

@@ -13,7 +13,7 @@ from telefill.turns import Job
 
 
 class Maker:
-    """Rows are left with their cursors, where they hold until their segment gets another sample."""
+    """Rows are left with their cursors, where they hold until a sample comes that they could use."""
 
     def __init__(self, filler: Filler, watch: Watch) -> None:
         self._filler, self._watch = filler, watch

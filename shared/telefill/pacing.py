@@ -47,17 +47,19 @@ class LiveSegment:
         self.clock.observe(stamp_us, now_s)
         self._arrived_s = now_s
         self.live.parked = self.dense.parked = False
-        self.forget_rows()
+        self.forget_rows(stamp_us)
         if self.dense.started:
             return stamp_us > self.grid.time_us(self.dense.tick - 1)
         if self.clock.newest_us - stamp_us <= self.dense.delay_us:
             self.dense.tick = min(self.dense.tick, self.grid.covering(stamp_us, stamp_us).start)
         return True
 
-    def forget_rows(self) -> None:
-        """What they were made from has changed."""
-        self.live.made.clear()
-        self.dense.made.clear()
+    def forget_rows(self, from_us: float = -math.inf) -> None:
+        """Those that were made ahead, and would have used a sample of this time."""
+        for cursor in (self.live, self.dense):
+            for tick in list(cursor.made):
+                if self.grid.time_us(tick) + cursor.delay_us >= from_us:
+                    del cursor.made[tick]
 
     def close(self) -> None:
         """No more samples will come, so the rows up to the last one are due now."""
@@ -109,6 +111,15 @@ class LiveSegment:
         live, dense = self.live, self.dense
         return bool(
             (not live.made and self.foreseeable(live)) or (not dense.made and self.foreseeable(dense))
+        )
+
+    def needs_filling_by(self, until_s: float) -> bool:
+        """Whether a row falls due by then that is neither made nor wholly measured."""
+        return any(
+            cursor.due_s <= until_s
+            and cursor.tick not in cursor.made
+            and not self.buffer.whole_row_at(self.grid.time_us(cursor.tick))
+            for cursor in (self.live, self.dense)
         )
 
     def advance(self, cursor: Cursor, tick: int, *, empty: bool) -> None:

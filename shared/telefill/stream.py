@@ -144,7 +144,9 @@ class Stream:
         `pull` yields the same rows either way, but sooner and for less. False if there was nothing to do.
         """
         waiting = self._to_prepare
-        if not any(vehicle.due_s <= until_s for vehicle in waiting.values()):
+        soon = (vehicle.segments[0] for vehicle in waiting.values() if vehicle.due_s <= until_s)
+        # The later it is done, the more vehicles share its inference.
+        if not any(segment.needs_filling_by(until_s) for segment in soon):
             return False
         cells = 2 * len(self.vehicles) * len(self.channels.schema)
         most_ticks = 0 if self.health.error else min(MAX_CELLS_AHEAD // cells, MOST_TICKS_AHEAD)
