@@ -5,15 +5,15 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import onnx
 import pytest
 import torch
 
 from helpers import every, telefill_command, write_csv
-from telefill import Channel, Config, Model, Table, TelefillError
+from telefill import Channel, Config, Table, TelefillError, default
 from telefill.bundle import Bundle, Outcome, Validation, load_bundle
 from telefill_ground.evaluation.fingerprints import Memory
 from telefill_ground.models import ARCHITECTURES
+from telefill_ground.models.trainee import Trainee
 from telefill_ground.training import bundling, export, pipeline, retraining, weights
 from telefill_ground.training.choices import with_earlier_choices
 from telefill_ground.training.comparison import compare
@@ -69,7 +69,7 @@ def test_every_weight_and_scale_comes_back_out_of_the_graph(flights, tmp_path, a
     unseen = Run(dataset, tmp_path / "m", Options(seed=5), 0).example(fresh)
     with pytest.raises(TelefillError, match="differs"):
         export.check(fresh.graph.eval(), model, unseen)
-    weights.restore(fresh.graph, model, old.example(fresh))
+    assert weights.restore(fresh.graph, model, old.example(fresh))
     export.check(fresh.graph, model, unseen)
 
     # Training must start from that same function, whatever a layer does with a batch's statistics.
@@ -80,7 +80,7 @@ def test_every_weight_and_scale_comes_back_out_of_the_graph(flights, tmp_path, a
     export.check(fresh.graph, model, unseen)
 
 
-def test_a_released_bundle_is_fine_tuned_and_the_better_one_written(
+def test_a_bundle_of_an_earlier_design_gets_a_new_candidate_and_the_better_one_written(
     flights, released, tmp_path, capsys, caplog
 ):
     for number, table in enumerate(flights[:4]):
@@ -89,25 +89,29 @@ def test_a_released_bundle_is_fine_tuned_and_the_better_one_written(
     out = tmp_path / "new.tfm"
     assert telefill_command("train", tmp_path, "--from", tmp_path / "weak.tfm", "-o", out, "--steps", 8) == 0
     assert "The candidate is better" in capsys.readouterr().out
-    assert "no fingerprints" in caplog.text
+    assert "no fingerprints" in caplog.text and "starts afresh" in caplog.text
     was, now = released.manifest, load_bundle(out).manifest
     assert (now.channels, now.rate_hz, now.step_s) == (was.channels, was.rate_hz, was.step_s)
     assert now.training["from"] == now.training["without_fingerprints"] == plain(released, "hold").checksum
-    # Eight steps from nothing would beat no plain method by this much.
+    # Eight steps beat holding by this much only from the default model.
     assert now.validation["alt"].live.errors["model"] < 0.7 * now.validation["alt"].live.errors["hold"]
     assert sorted(path.name for path in tmp_path.glob("new*")) == ["new.tfm"]
 
 
-def test_a_worse_candidate_never_takes_the_incumbents_place(flights, released, tmp_path, monkeypatch, capsys):
+def test_a_worse_candidate_never_takes_the_incumbents_place(
+    flights, model_path, tmp_path, monkeypatch, capsys
+):
     monkeypatch.setattr(retraining, "LEARNING_RATE_SHARE", 50)
     for number, table in enumerate(flights):
         write_csv(tmp_path / f"{number}.csv", every(table, 3))
+    incumbent = load_bundle(model_path)
     assert (
-        telefill_command("train", tmp_path, "--from", RELEASED, "-o", tmp_path / "new.tfm", "--steps", 8) == 0
+        telefill_command("train", tmp_path, "--from", model_path, "-o", tmp_path / "new.tfm", "--steps", 8)
+        == 0
     )
     assert "The incumbent is better" in capsys.readouterr().out
-    assert load_bundle(tmp_path / "new.tfm") == released
-    assert load_bundle(tmp_path / "new.rejected.tfm").graph != released.graph
+    assert load_bundle(tmp_path / "new.tfm") == incumbent
+    assert load_bundle(tmp_path / "new.rejected.tfm").graph != incumbent.graph
 
 
 def test_a_chain_remembers_every_flight_and_is_never_judged_on_one_it_learned(flights, released):
@@ -163,17 +167,15 @@ def test_a_channel_that_all_but_stands_still_decides_nothing(flights, released):
     assert found.overall.winner == "neither"
 
 
-def test_a_texture_of_another_design_does_not_stop_the_rest_being_taken_over(flights, released, tmp_path):
-    graph = onnx.load_from_string(released.graph)
-    next(node for node in graph.graph.node if "texture" in node.output).op_type = "Add"
-    model = Model(Bundle(released.manifest, graph.SerializeToString()))
-    run = Run(prepare(named(flights[:1]), Config(), model.manifest), tmp_path / "m", Options(device="cpu"), 0)
-    fresh = run.build(run.dataset.training)
-    example, gates = run.example(fresh), fresh.graph.texture.gates[0].weight.clone()
-    weights.restore(fresh.graph, model, example)
-    expected = model.run({name: each.numpy() for name, each in example.inputs._asdict().items()}).estimate
-    np.testing.assert_allclose(fresh.graph.eval()(*example.inputs)[0].detach(), expected, 1e-3, 1e-4)
-    assert torch.equal(fresh.graph.texture.gates[0].weight, gates)
+def test_the_texture_is_computed_only_for_noise(flights, model, tmp_path):
+    run = Run(
+        prepare(named(flights[-1:]), Config(), model.manifest), tmp_path / "m", Options(device="cpu"), 0
+    )
+    example = run.example(Trainee(None, [], None, model.manifest.context_steps))
+    inputs = {name: each.numpy() for name, each in example.inputs._asdict().items()}
+    noisy, quiet = model.run(inputs), model.run(inputs | {"noise": inputs["noise"] * 0})
+    assert noisy.texture.any() and not quiet.texture.any()
+    np.testing.assert_array_equal(noisy[:2], quiet[:2])
 
 
 def test_slow_logs_keep_their_times_and_hide_few_samples_in_a_row(flights, released):
@@ -211,9 +213,9 @@ def test_what_cannot_be_fine_tuned_is_refused_in_one_line(flight, released, tmp_
     log, out = write_csv(tmp_path / "a.csv", flight), tmp_path / "out.tfm"
     other = write_csv(tmp_path / "b.csv", Table(flight.time_s, {"depth": flight.columns["alt"]}))
     seldom = write_csv(tmp_path / "c.csv", Table(flight.time_s * 40, flight.columns))
+    slow = write_csv(tmp_path / "d.csv", every(flight, 3))
     (tmp_path / "c.toml").write_text('[channels]\nheading = { kind = "linear" }\n')
     changed(released, architecture="future").save(tmp_path / "future.tfm")
-    changed(released, step_s=0.12).save(tmp_path / "altered.tfm")
     for arguments, complaint in [
         ([other, "--from", RELEASED], "none of the model's channels"),
         ([seldom, "--from", RELEASED], "too seldom"),
@@ -221,8 +223,9 @@ def test_what_cannot_be_fine_tuned_is_refused_in_one_line(flight, released, tmp_
         ([log, "--from", RELEASED, "--config", tmp_path / "c.toml"], "in the model"),
         ([log, "--from", RELEASED, "--arch", "dcgan"], "keeps the architecture"),
         ([log, "--from", tmp_path / "future.tfm"], "no architecture 'future'"),
-        ([log, "--from", tmp_path / "altered.tfm"], "cannot be taken over"),
-        ([log, "--from", tmp_path / "altered.tfm", "-o", tmp_path / "altered.tfm"], "is an input"),
+        ([slow, "--from", RELEASED], "add flights at the full rate"),
+        ([log, "--from", default.PATH], "all training starts from the default model"),
+        ([log, "--from", tmp_path / "future.tfm", "-o", tmp_path / "future.tfm"], "is an input"),
     ]:
         assert telefill_command("train", "-o", out, "--steps", 1, *arguments) == 1
         assert complaint in capsys.readouterr().err

@@ -10,7 +10,7 @@ from helpers import hide
 from telefill import Channel, Config, Model, Table, TelefillError, fill
 from telefill_ground.logs import read_log
 from telefill_ground.models.attention_gan.trainee import AttentionGan, build
-from telefill_ground.training import export, loop, pipeline
+from telefill_ground.training import export, loop, pipeline, validation
 from telefill_ground.training.checkpoint import Checkpoint
 from telefill_ground.training.comparison import Change, compare
 from telefill_ground.training.dataset import prepare
@@ -93,6 +93,37 @@ def test_every_part_of_the_generator_and_the_discriminator_learns(flights):
     assert not idle
 
 
+def test_training_starts_from_the_default_model(flights):
+    gan, shipped = trainee(flights), Model("default")
+    batch = next(gan.stages[0].batches(np.random.default_rng(0)))
+    given = {name: each.numpy() for name, each in batch.inputs._asdict().items()}
+    ours, anchor = gan.graph.eval()(*batch.inputs)[0].detach().numpy(), given["anchor"]
+    theirs, hidden = shipped.run(given).estimate, batch.hidden.numpy() > 0
+    apart, corrected = (np.abs(each - theirs)[hidden] for each in (ours, anchor))
+    assert np.median(apart[corrected > 0] / corrected[corrected > 0]) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("ratios", "wins"),
+    [
+        ([0.98] * 8, True),
+        ([0.1, 0.1, 0.9, 0.95, 0.95, 0.97, 0.97, 1.0], True),  # large gains vary much
+        ([0.5] + [1.0] * 7, False),
+        ([0.995] * 8, False),
+        ([0.9] * 7 + [2.0], False),
+    ],
+)
+def test_a_win_must_not_rest_on_one_stretch(ratios, wins):
+    stretch = np.arange(8).repeat(10)
+    errors = np.stack([np.ones(80), np.array(ratios)[stretch]])
+    assert validation._wins(errors, np.arange(80) % 2, stretch) == wins
+
+
+def test_a_loss_on_one_kind_of_gap_is_not_bought_by_gains_on_others():
+    pattern, stretch = np.arange(80) % 2, np.arange(8).repeat(10)
+    assert not validation._wins(np.stack([np.ones(80), np.array([0.3, 1.2])[pattern]]), pattern, stretch)
+
+
 def test_a_step_keeps_every_tensor_on_its_device(flights):
     """The meta device computes nothing, but refuses a stray CPU tensor just as CUDA would."""
     for stage in trainee(flights, "meta").stages:
@@ -126,9 +157,9 @@ def test_where_the_model_cannot_win_a_plain_method_is_used(flights, tmp_path):
         Table(t.time_s, {"alt": t.columns["alt"], "clock": t.time_s, "stuck": t.time_s * 0 + 7})
         for t in flights
     ]
-    validation = trained(tables, tmp_path / "m", Config()).manifest.validation
-    assert validation["clock"].bridged.method != "model"
-    assert validation["stuck"].live.method == "hold"
+    found = trained(tables, tmp_path / "m", Config()).manifest.validation
+    assert found["clock"].bridged.method != "model"
+    assert found["stuck"].live.method == "hold"
     out = fill([0, 0.1, 0.2], {"stuck": [7, None, 7]}, model=tmp_path / "m")
     assert out.columns["stuck"].tolist() == [7, 7, 7]
 

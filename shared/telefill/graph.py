@@ -11,6 +11,7 @@ Every input is float32. Values are local offsets in the channel's unit of error.
     noise     [rows, channels, NOISE_SIZE]  standard normal, fixed by the row's time
 
 Each output is [rows, channels]: the best estimate, its standard deviation, and a texture to add.
+Where the noise is all zero no texture is wanted, and a graph need not compute one.
 """
 
 from typing import TypeAlias

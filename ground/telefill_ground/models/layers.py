@@ -18,8 +18,9 @@ class CellLinear(nn.Linear):
         # Stored in the shape that it is used in, so that an export keeps its name.
         self.bias = nn.Parameter(self.bias.detach()[:, None])
 
-    def forward(self, input: Tensor) -> Tensor:
-        return torch.addmm(self.bias, self.weight, input)
+    def forward(self, input: Tensor, added: Tensor | None = None) -> Tensor:
+        output = torch.addmm(self.bias, self.weight, input)
+        return output if added is None else output + added
 
 
 class TwiceDifferentiableLSTM(nn.LSTM):

@@ -12,6 +12,7 @@ from telefill.model import Model
 from telefill_ground.models.batch import Batch
 from telefill_ground.models.trainee import Trainee
 from telefill_ground.training import export
+from telefill_ground.training.branching import with_texture_on_demand
 from telefill_ground.training.dataset import Dataset
 from telefill_ground.training.examples import Questions
 from telefill_ground.training.validation import validate
@@ -37,7 +38,7 @@ def exported(trainee: Trainee, batch: Batch, dataset: Dataset, architecture: str
         training=notes,
         fingerprints=dataset.fingerprints,
     )
-    model = Model(Bundle(manifest, export.export(graph, batch)))
+    model = Model(Bundle(manifest, with_texture_on_demand(export.export(graph, batch))))
     export.check(graph, model, batch)
     return model
 

@@ -15,6 +15,7 @@ from telefill_ground.training.examples import Questions
 
 # Two seeds differ by about this much, which no standard error over the flights can see.
 SMALLEST_CHANGE = 0.005
+STANDARD_ERRORS = 2.0
 # Of a channel's usual error. In flights where it stands still, there is nothing to win on it.
 NEGLIGIBLE_SHARE = 0.1
 # A channel that one of them fills exactly must not decide alone.
@@ -33,12 +34,12 @@ class Change(NamedTuple):
 
     @property
     def winner(self) -> Winner:
-        if abs(self.log_ratio) <= max(validation.STANDARD_ERRORS * self.standard_error, SMALLEST_CHANGE):
+        if abs(self.log_ratio) <= max(STANDARD_ERRORS * self.standard_error, SMALLEST_CHANGE):
             return "neither"
         return "second" if self.log_ratio < 0 else "first"
 
     def __str__(self) -> str:
-        luck = validation.STANDARD_ERRORS * self.standard_error
+        luck = STANDARD_ERRORS * self.standard_error
         return f"{np.expm1(self.log_ratio):+.1%} (+/- {luck:.1%})"
 
 
@@ -100,7 +101,8 @@ def _usual_error(bundles: list[Bundle], name: str) -> float:
 
 
 def _change(log_ratios: Floats) -> Change:
-    return Change(float(log_ratios[0]), validation.standard_error(log_ratios))
+    by_jackknife = np.std(log_ratios[1:]) * np.sqrt(len(log_ratios) - 2)
+    return Change(float(log_ratios[0]), float(by_jackknife))
 
 
 def _expected_log_ratio(first: Bundle, second: Bundle, name: str) -> float:

@@ -12,12 +12,16 @@ _ALLOWED = ContextVar("bfloat16", default=False)
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
     """Matrix products within are in bfloat16, if the loop allows it.
 
-    That keeps under three digits, so a network must switch autocast off around products of raw offsets.
+    That keeps under three digits, so a network needs `full_precision` around products of raw offsets.
     """
     if not _ALLOWED.get():
         return nullcontext()
     # A CUDA graph cannot use the cache of cast weights.
     return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[object]:
+    return torch.autocast(device.type, enabled=False) if _ALLOWED.get() else nullcontext()
 
 
 @contextmanager

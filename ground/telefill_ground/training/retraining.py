@@ -60,6 +60,8 @@ def retrain(
 ) -> Retrained:
     """`output` gets the better of the two, so it is safe to push. A losing candidate goes beside it."""
     manifest = incumbent.manifest
+    if not manifest.channels:
+        raise TelefillError("--from: all training starts from the default model; leave out --from")
     if manifest.architecture not in ARCHITECTURES:
         raise TelefillError(
             f"--from: this telefill has no architecture {manifest.architecture[:40]!r}; upgrade it"
@@ -117,7 +119,17 @@ class _FineTuning(Run):
 
     def build(self, flights: Flights) -> Trainee:
         trainee = super().build(flights)
-        weights.restore(trainee.graph, self._incumbent, self.example(trainee))
+        if not weights.restore(trainee.graph, self._incumbent, self.example(trainee)):
+            if self._is_slow:
+                raise TelefillError(
+                    "--from: the model's network is of another design, and logs this slow cannot teach a "
+                    "new one its short gaps; add flights at the full rate"
+                )
+            log.warning(
+                "the model's network is of another design, so the candidate starts afresh; "
+                "give it the earlier flights too"
+            )
+            return trainee
         self._start = {name: each.detach().cpu().clone() for name, each in trainee.graph.named_parameters()}
         for stage in trainee.stages:
             for optimizer in stage.optimizers:
@@ -131,8 +143,10 @@ class _FineTuning(Run):
     @torch.no_grad()
     def finished(self, trainee: Trainee, notes: Notes) -> Bundle:
         """Weights half way back to the incumbent's keep more of what its own flights taught it."""
+        if not self._start:
+            return super().finished(trainee, notes)
         graph, bundles = trainee.graph.cpu(), []
-        # Half way to a texture that the incumbent never had would be half a texture.
+        # The texture is not judged, and half way between two textures is neither.
         tuned = {
             name: graph.get_parameter(name).clone()
             for name in weights.estimating(graph, self.example(trainee))

@@ -13,11 +13,10 @@ from telefill_ground.training.examples import Questions
 FEWEST_CELLS = 30
 # Cells near in time err alike, so luck is judged between this many stretches of the flights.
 STRETCHES = 8
-# The model must win by this much, after taking off this many standard errors.
-NEEDED_GAIN, STANDARD_ERRORS = 0.01, 2.0
-# A channel that mostly stands still, such as a stick, is judged on a few moves, so it needs more.
-STANDARD_ERRORS_IF_STILL = 2.0
-# No kind of gap may be this much worse than with the plain method, whatever the others gain.
+# The model must win by this much whichever stretch is left out, so that no one manoeuvre decides.
+# A margin of standard errors would refuse large gains too, since their size varies so.
+NEEDED_GAIN = 0.01
+# No kind of gap may be this much worse than with the plain method, likewise, whatever the others gain.
 LARGEST_LOSS = 0.1
 # The band is widened until it holds this much of every stretch and every kind of gap. Both this and
 # its aim lie a little above the promise, as new flights differ more than those set aside do.
@@ -83,11 +82,6 @@ def log_ratios(errors: Floats, pattern: Ints, stretch: Ints, left_out: Ints, flo
     return np.array(ratios)
 
 
-def standard_error(ratios: Floats) -> float:
-    """By the jackknife, from `log_ratios`."""
-    return float(np.std(ratios[1:]) * np.sqrt(len(ratios) - 2))
-
-
 def _score(filler: Filler, questions: Questions) -> _Scored:
     parts = []
     for rows in filler.batches(len(questions.pattern)):
@@ -104,8 +98,7 @@ def _judge(errors: Floats, spreads: Floats, pattern: Ints, stretch: Ints, fallba
     """`errors` and `spreads` are [METHODS, cells]."""
     means = mean_errors(errors, pattern)
     best_plain = int(means[:MODEL].argmin())
-    standard_errors = STANDARD_ERRORS + STANDARD_ERRORS_IF_STILL * (errors[best_plain] == 0).mean()
-    wins = not fallback or _wins(errors[[best_plain, MODEL]], pattern, stretch, standard_errors)
+    wins = not fallback or _wins(errors[[best_plain, MODEL]], pattern, stretch)
     method = MODEL if wins else best_plain
 
     in_stds = errors[method] / np.maximum(BAND_STDS * spreads[method], 1e-30)
@@ -125,14 +118,13 @@ def _judge(errors: Floats, spreads: Floats, pattern: Ints, stretch: Ints, fallba
     )
 
 
-def _wins(errors: Floats, pattern: Ints, stretch: Ints, standard_errors: float) -> bool:
+def _wins(errors: Floats, pattern: Ints, stretch: Ints) -> bool:
     """Whether the second row of `errors` is below the first by more than luck."""
     left_out = np.unique(stretch)
-    rival, model = _by_pattern(errors, pattern).T
-    if len(left_out) < 2 or (model > (1 + LARGEST_LOSS) * rival).any():
+    if len(left_out) < 2 or log_ratios(errors, pattern, stretch, left_out).max() > -NEEDED_GAIN:
         return False
-    ratios = log_ratios(errors, pattern, stretch, left_out)
-    return bool(ratios[0] + standard_errors * standard_error(ratios) < -NEEDED_GAIN)
+    rests = (_by_pattern(errors[:, stretch != each], pattern[stretch != each]).T for each in left_out)
+    return any((model <= (1 + LARGEST_LOSS) * rival).all() for rival, model in rests)
 
 
 def _by_pattern(errors: Floats, pattern: Ints) -> Floats:

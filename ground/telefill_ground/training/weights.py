@@ -6,7 +6,6 @@ set to one, to their elements' serial numbers and to the squares of those shows 
 """
 
 import copy
-import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -19,10 +18,10 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from telefill.errors import TelefillError
-from telefill.graph import INPUT_ROW_AXES, OUTPUTS
 from telefill.model import Model
 from telefill_ground.models.batch import Batch
 from telefill_ground.training import export
+from telefill_ground.training.branching import all_nodes
 
 # A constant that no probe changes has a ratio of one, so that cannot be a serial number.
 FIRST_SERIAL = 2
@@ -30,12 +29,10 @@ FIRST_SERIAL = 2
 # A constant's module, its operator, which of that module's such operators it is, and which input.
 Place: TypeAlias = tuple[str, str, int, int]
 
-log = logging.getLogger(__name__)
-
 
 @torch.no_grad()
-def restore(graph: nn.Module, model: Model, example: Batch) -> None:
-    """Give `graph` the weights and scales of `model`, and prove that it then computes the same."""
+def restore(graph: nn.Module, model: Model, example: Batch) -> bool:
+    """Give `graph` the weights and scales of `model` if it then computes the same, and say whether it did."""
     twin = copy.deepcopy(graph).cpu().eval()
     named, stored = _constants(model.bundle.graph)
     fused = _hold_batch_norms(graph)
@@ -52,20 +49,18 @@ def restore(graph: nn.Module, model: Model, example: Batch) -> None:
     for rounds in ([parameters], [buffers, parameters]):
         for tensors in filter(None, rounds):
             _unfold(twin, tensors, stored, example)
-        if _agrees(twin, model, example, len(OUTPUTS)):
-            taken = set(_tensors(twin))
+        if _agrees(twin, model, example):
             break
     else:
-        if not _agrees(twin, model, example, OUTPUTS.index("texture")):
-            raise TelefillError(
-                f"--from: its graph is not what this telefill builds for {model.manifest.architecture}, "
-                "so its weights cannot be taken over; train afresh, without --from"
-            )
-        log.info("the model's texture is of another design, so it is learned afresh")
-        taken = estimating(twin, example) | dict(twin.named_buffers()).keys()
-    sources = _tensors(twin)
-    for name in taken:
-        _tensors(graph)[name].copy_(sources[name])
+        return False
+    graph.load_state_dict(twin.state_dict())
+    return True
+
+
+def copy_named(module: nn.Module, prefix: str, graph: bytes) -> None:
+    """For a module whose tensors all keep their names, after `prefix`, in an export."""
+    named = _constants(graph)[0]
+    module.load_state_dict({name: torch.tensor(named[prefix + name]) for name in module.state_dict()})
 
 
 @torch.enable_grad()
@@ -133,7 +128,7 @@ def _constants(graph: bytes) -> tuple[dict[str, NDArray[Any]], dict[Place, NDArr
     named = {tensor.name: numpy_helper.to_array(tensor) for tensor in parsed.initializer}
     placed: dict[Place, NDArray[Any]] = {}
     seen: Counter[tuple[str, str]] = Counter()
-    for node in parsed.node:
+    for node in all_nodes(parsed):
         if node.op_type == "Identity" and node.input[0] in named:  # equal tensors are stored once
             named[node.output[0]] = named[node.input[0]]
         elif slots := [slot for slot, name in enumerate(node.input) if name in named]:
@@ -143,15 +138,9 @@ def _constants(graph: bytes) -> tuple[dict[str, NDArray[Any]], dict[Place, NDArr
     return named, placed
 
 
-def _agrees(graph: nn.Module, model: Model, example: Batch, outputs: int) -> bool:
-    """In so many of the outputs, from the first."""
+def _agrees(graph: nn.Module, model: Model, example: Batch) -> bool:
     try:
-        export.check_equal(
-            lambda *inputs: torch.stack(graph(*inputs)[:outputs], 1),
-            lambda inputs: [np.stack(model.run(inputs)[:outputs], 1)],
-            example.inputs._asdict(),
-            INPUT_ROW_AXES,
-        )
+        export.check(graph, model, example)
     except TelefillError:
         return False
     return True

@@ -63,7 +63,6 @@ class Adversary(nn.Module):
         return map(RunBatch, batches(questions, context_us, rows, device, noise), parts)
 
     def step(self, generator: Generator, optimizers: list[torch.optim.Optimizer], given: RunBatch) -> Tensor:
-        generator.texture.character.in_use.fill_(1)
         runs = self._drawn(generator, given)
         statistics, hidden = self.statistics(runs), runs.hidden
         real, fake = squash(runs.residual[:2])

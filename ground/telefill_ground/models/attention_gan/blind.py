@@ -5,82 +5,25 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from telefill.samples import LAST, NEIGHBOURS, NEXT
+from telefill_ground.models.attention_gan.gap import CORRECTIONS, FEATURES, SCALARS, Gap, describe
 from telefill_ground.models.layers import CellLinear, squash
 
 WIDTH, DOUBT_WIDTH = 64, 32
-SCALARS = 5  # the last features
-SHARE = 1  # among them, the share of the gap that has passed
-FEATURES = 4 * NEIGHBOURS - 2 + SCALARS
-CORRECTIONS = 2 * (NEIGHBOURS - 2) + 3
-_TINY = 1e-20
+WEIGHT_SCALE = 0.4
 # Within this share of a gap from either end, a correction fades out.
 _FADING_SHARE = 1 / 32
 
 
-class Gap(NamedTuple):
-    """Tensors are [rows, channels] unless marked. Times and values keep the units that they came in."""
+class Choice(NamedTuple):
+    """Corrections to the anchor, [rows, channels]."""
 
-    features: Tensor  # [FEATURES, rows, channels]
-    corrections: Tensor  # [CORRECTIONS, rows, channels]
-    ends: Tensor  # [2, rows, channels], the samples on either side, less the anchor
-    straight: Tensor  # the line through the two nearest samples, less the anchor
-    line: Tensor  # interpolation by a straight line, or the last value
-    bridged: Tensor
-    start: Tensor  # the time of the sample before
-    other: Tensor  # the time of the sample after, or with none the second before
-    width: Tensor  # from one of those to the other
-    nearest: Tensor  # the time to the nearest sample
-    roughness: Tensor  # how far the neighbours lie from a straight line
-    spread: Tensor  # how far they lie from the anchor
-
-
-def describe(present: Tensor, time: Tensor, value: Tensor, anchor: Tensor, floor: float = _TINY) -> Gap:
-    """`present`, `time` and `value` are [NEIGHBOURS, rows, channels]. Moves below `floor` count as none."""
-    bridged, start = present[NEXT], time[LAST]
-    live, elapsed = 1 - bridged, (-start).clamp(min=0)
-    other = time[NEXT] * bridged + time[LAST - 1] * live
-    # Two samples at almost one time say little about the slope.
-    width = (other - start).abs().maximum(elapsed / 64).clamp(min=1e-7)
-    slope = (value[NEXT] * bridged - value[LAST - 1] * live) / width
-    passed = elapsed / width
-    share, straight = passed * bridged, slope * elapsed
-
-    since = time - start
-    deviation = (value - slope * since) * present
-    distance = (value - anchor) * present
-    count = present.sum(0).clamp(min=1)
-    spread = distance.abs().sum(0) / count + floor
-    roughness = deviation.abs().sum(0) / count + 1e-3 * spread + floor
-    rough = roughness / (roughness + spread)
-
-    # How the slope differs on either side, carried into the gap by the cubic Hermite shapes.
-    leaving = elapsed * (1 - share) * (1 - share)
-    arriving = elapsed * share * (1 - share)
-    closest = width / 50
-    bend_before = deviation[:LAST] * (leaving / since[:LAST].minimum(-closest))
-    bend_after = deviation[NEXT + 1 :] * (arriving / (time[NEXT + 1 :] - time[NEXT]).maximum(closest))
-    # With nothing ahead, a noisy signal returns to its earlier values, not to their line.
-    before = deviation[:LAST] * bridged + distance[:LAST] * (2 * rough * live)
-    along = torch.stack([slope * leaving * rough, slope * arriving * rough, roughness])
-    corrections = torch.cat([before, deviation[NEXT + 1 :], bend_before, bend_after, along])
-
-    # A sensor that updates slower than it is logged repeats itself exactly.
-    pairs = present[1:] * present[:-1]
-    repeats = pairs / (1 + (value[1:] - value[:-1]).abs() * (1e3 / spread))
-    intervals = (0.5 * ((time[1:] - time[:-1]) / width + 0.01).log() + 1) * pairs - 1
-    scalars = torch.stack(
-        [bridged, passed / (1 + passed * live), rough, 0.4 * rough.log(), 0.5 * (passed + 0.01).log()]
-    )
-    features = torch.cat([distance / spread, deviation / roughness, intervals, repeats, scalars])
-    nearest = torch.minimum(elapsed, time[NEXT] + live * 1e9)
-    ends, line = value[LAST : NEXT + 1] - anchor, straight * bridged
-    rest = (line, bridged, start, other, width, nearest, roughness, spread)
-    return Gap(features, corrections, ends, straight - anchor, *rest)
+    straight: Tensor  # towards the line through the two nearest samples
+    bent: Tensor
+    odds: Tensor  # [2, rows, channels], that the value is exactly the sample before, or the one after
 
 
 class Cell(nn.Module):
-    """Weighs the corrections on offer, then how far to trust them over a neighbour's exact value."""
+    """A state is [WIDTH, rows x channels]. A `hint` of that shape is what other channels have to add."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -96,21 +39,32 @@ class Cell(nn.Module):
         with torch.no_grad():
             self.weigh.bias.copy_(torch.tensor([0.0] * (CORRECTIONS + 1) + [-2, -2])[:, None])
 
-    def forward(self, gap: Gap) -> tuple[Tensor, Tensor]:
-        """The correction to the anchor, and its standard deviation."""
-        by_channel = (-1, *gap.start.shape)
-        state = self.first(gap.features.flatten(1)).relu()
-        for layer in (self.second, self.third, self.fourth):
-            state = state + layer(state).relu()
-        weights, straightness, trust = self.weigh(state).reshape(by_channel).split([CORRECTIONS, 1, 2])
-        corrected = 0.4 * (weights * gap.corrections).sum(0) + straightness[0].tanh() * gap.straight
-        # Quantised and held signals are often exactly a neighbour, which a sum of corrections never hits.
-        odds = (2 * trust).clamp(-15, 15).exp()
-        correction = (corrected + (odds * gap.ends).sum(0)) / (1 + odds.sum(0))
+    def look(self, gap: Gap, hint: Tensor | None = None) -> Tensor:
+        state = self.first(gap.features.flatten(1), hint).relu_()
+        looked: Tensor = state + self.second(state).relu_()
+        return looked
 
+    def think(self, state: Tensor, hint: Tensor | None = None) -> Tensor:
+        state = state + self.third(state, hint).relu_()
+        thought: Tensor = state + self.fourth(state).relu_()
+        return thought
+
+    def choose(self, state: Tensor, gap: Gap) -> Choice:
+        outputs = self.weigh(state).float().reshape(-1, *gap.start.shape)
+        weights, straightness, trust = outputs.split([CORRECTIONS, 1, 2])
+        bent = WEIGHT_SCALE * (weights * gap.corrections).sum(0)
+        # A smooth signal needs a weight of just one on its line, which a saturating function makes easy.
+        return Choice(straightness[0].tanh() * gap.straight, bent, (2 * trust).clamp(-15, 15).exp())
+
+    def settle(self, state: Tensor, gap: Gap, choice: Choice) -> tuple[Tensor, Tensor]:
+        """The correction to the anchor, and its standard deviation."""
+        # Quantised and held signals are often exactly a neighbour, which a sum of corrections never hits.
+        correction = (choice.straight + choice.bent + (choice.odds * gap.ends).sum(0)) / (
+            1 + choice.odds.sum(0)
+        )
         clues = torch.cat([gap.features[-SCALARS:], squash(correction.detach().abs() / gap.roughness)[None]])
-        doubt = self.deviations(self.doubt(torch.cat([state, clues.flatten(1)])).relu()).reshape(by_channel)
-        of_roughness, of_spread = doubt.clamp(-12, 12).exp().unbind(0)
+        doubt = self.deviations(self.doubt(torch.cat([state, clues.flatten(1).type_as(state)])).relu_())
+        of_roughness, of_spread = doubt.float().clamp(-12, 12).exp().reshape(-1, *gap.start.shape).unbind(0)
         return correction, of_roughness * gap.roughness + 0.1 * of_spread * gap.spread
 
 
@@ -124,6 +78,7 @@ class Blind(nn.Module):
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         present, offset_s, local, _, anchor, *_ = inputs
         gap = describe(present, offset_s, local, anchor)
-        correction, std = self.cell(gap)
+        state = self.cell.think(self.cell.look(gap))
+        correction, std = self.cell.settle(state, gap, self.cell.choose(state, gap))
         envelope = (gap.nearest / (_FADING_SHARE * gap.width)).clamp(0, 1)
         return anchor + correction * envelope, std * envelope.sqrt(), torch.zeros_like(anchor)

@@ -1,16 +1,20 @@
 """Linear coupling between sensors: position from velocity, attitude from gyros, voltage from current."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
-from telefill_ground.models.attention_gan.scaling import Scaled
+from telefill_ground.models.attention_gan.scaling import Scaled, Scaling
+from telefill_ground.models.batch import Batch
 from telefill_ground.models.profile import Profile
 
 CONTEXT_STEPS = [*range(-26, -10, 2), *range(-10, 11), *range(12, 27, 2)]
-GUIDES = 6
+GUIDES = 5  # the last of them turns with the vehicle
 # Beyond this the cost would grow with the square of the channels, so the best correlated serve.
 MAX_SOURCES = 32
-RIDGE = 1000.0
+RIDGE, SPARSITY = 1000.0, 30.0
+TRIED_PRODUCTS = 48
 
 
 def _filters(steps: Tensor) -> Tensor:
@@ -31,7 +35,7 @@ class Coupling(nn.Module):
     filters: Tensor
     term_scale: Tensor
 
-    def __init__(self, profile: Profile, directions: int) -> None:
+    def __init__(self, profile: Profile, scaling: Scaling) -> None:
         super().__init__()
         usefulness = profile.correlation.abs().sum(0) + profile.continuous
         sources = usefulness.topk(min(MAX_SOURCES, profile.channels)).indices.sort().values
@@ -39,9 +43,11 @@ class Coupling(nn.Module):
         self.register_buffer("sources", sources)
         self.register_buffer("steps", steps)
         self.register_buffer("filters", _filters(steps))
-        terms = 9 * len(sources) + directions
-        self.register_buffer("term_scale", torch.ones(profile.channels, terms, 2 * GUIDES))
-        self.weights = nn.Parameter(torch.randn(profile.channels, terms, 2 * GUIDES) * 0.3 / terms**0.5)
+        terms = 9 * len(sources) + scaling.directions
+        weights = torch.randn(profile.channels, terms, 2, GUIDES - 1 + scaling.bearings) * 0.3 / terms**0.5
+        weights[..., GUIDES - 1 :] = 0
+        self.weights = nn.Parameter(weights)  # [channels, terms, bridged or live, maps]
+        self.register_buffer("term_scale", torch.ones_like(weights[..., :1]))
 
     def terms(self, scaled: Scaled) -> Tensor:
         """[channels, rows, terms]"""
@@ -68,36 +74,62 @@ class Coupling(nn.Module):
 
     def forward(self, scaled: Scaled) -> Tensor:
         """[GUIDES, rows, channels] suggested departures from the straight line."""
-        guides = self.terms(scaled) @ (self.weights * self.term_scale)
-        when_bridged, when_live = guides.permute(2, 1, 0).chunk(2)
-        return when_bridged * scaled.gap.bridged + when_live * (1 - scaled.gap.bridged)
+        both = self.terms(scaled) @ (self.weights * self.term_scale).flatten(2)
+        when_bridged, when_live = both.permute(2, 1, 0).chunk(2)
+        maps = when_bridged * scaled.gap.bridged + when_live * (1 - scaled.gap.bridged)
+        # A tilt or a stick moves the vehicle along its own axes, and its velocity is logged in the world's.
+        turned = (maps[GUIDES - 1 :] * scaled.bearings.T[..., None]).sum(0, keepdim=True)
+        return torch.cat([maps[:1] + turned, maps[1 : GUIDES - 1], turned])
 
     @torch.no_grad()
-    def fit(self, terms: Tensor, bridged: Tensor, target: Tensor, counted: Tensor) -> None:
-        """Start each mode's first guide at the least-absolute-error fit, which descent is slow to find.
-
-        `terms` is [channels, rows, terms]; the rest are [rows, channels].
-        """
-        for channel, x in enumerate(terms):
-            for first, mode in ((0, bridged), (GUIDES, 1 - bridged)):
+    def fit(self, scaling: Scaling, batches: Iterable[Batch]) -> None:
+        """Start the first guide at the least-absolute-error fit, which descent is slow to find."""
+        terms, parts = [], []
+        for batch in batches:
+            scaled = scaling(batch.inputs)
+            off_line = scaling.in_units(batch.truth) - scaled.gap.line
+            terms.append(self.terms(scaled))
+            parts.append((off_line, batch.hidden, scaled.gap.bridged, scaled.bearings))
+        target, counted, bridged, bearings = map(torch.cat, zip(*parts, strict=True))
+        for channel, pieces in enumerate(zip(*terms, strict=True)):
+            x = torch.cat(pieces)
+            for place, mode in enumerate((bridged, 1 - bridged)):
                 rows = (counted * mode)[:, channel] > 0
                 if rows.sum() < 32:
                     continue
                 y, size = target[rows, channel], target[rows, channel].abs().mean().clamp(min=0.1)
                 scale = 1 / x[rows].abs().mean(0).clamp(min=0.05)
-                solution = _least_absolute_fit(x[rows] * scale, y / size)
-                self.term_scale[channel, :, first : first + GUIDES] = (scale * size)[:, None]
-                self.weights[channel, :, first] = solution
+                plain, turned = _sparse_fit(x[rows] * scale, bearings[rows], y / size)
+                self.term_scale[channel, :, place, 0] = scale * size
+                self.weights[channel, :, place, 0] = plain
+                self.weights[channel, :, place, GUIDES - 1 :] = turned
+
+    @torch.no_grad()
+    def thin(self, amount: float | Tensor) -> None:
+        """Moves every weight towards zero, where those that only fit the training flights then stay."""
+        self.weights.sub_(self.weights.clamp(-amount, amount))
 
 
-def _least_absolute_fit(x: Tensor, y: Tensor) -> Tensor:
-    residual = y
-    leverage = 1 + x.abs().mean(1)
+def _sparse_fit(terms: Tensor, bearings: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Weights [terms] and [terms, bearings], by reweighted least squares. Few sensors really are coupled, so
+    small weights are driven to zero, and only the likeliest products with a bearing are tried."""
+    leverage = 0.05 * (1 + terms.abs().mean(1))
+
+    def solved(x: Tensor, residual: Tensor, penalty: Tensor) -> tuple[Tensor, Tensor]:
+        weighted = x / (residual.abs() + leverage)[:, None]
+        solution = torch.linalg.solve((weighted.T @ x + penalty.diag()).double(), (weighted.T @ y).double())
+        return solution.float(), y - x @ solution.float()
+
+    _, residual = solved(terms, y, torch.full_like(terms[0], RIDGE))
+    weight = 1 / (residual.abs() + leverage)[:, None]
+    energy = terms.square().T @ (bearings.square() * weight) + RIDGE
+    promise = ((terms.T @ (bearings * weight * residual[:, None])).square() / energy).flatten()
+    best = promise.topk(min(TRIED_PRODUCTS, len(promise))).indices
+    term, bearing = torch.unravel_index(best, energy.shape) if len(best) else (best, best)
+    x = torch.cat([terms, terms[:, term] * bearings[:, bearing]], 1)
+    penalty = torch.full_like(x[0], RIDGE)
     for _ in range(4):
-        weighted = x / (residual.abs() + 0.05 * leverage)[:, None]
-        penalty = RIDGE * torch.eye(x.shape[1], device=x.device)
-        solution: Tensor = torch.linalg.solve(
-            (weighted.T @ x + penalty).double(), (weighted.T @ y).double()
-        ).float()
-        residual = y - x @ solution
-    return solution
+        solution, residual = solved(x, residual, penalty)
+        penalty = SPARSITY / (solution.abs() + 1e-3)
+    plain, products = solution.split([terms.shape[1], len(best)])
+    return plain, torch.zeros_like(energy).index_put((term, bearing), products)

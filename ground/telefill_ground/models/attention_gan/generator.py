@@ -5,96 +5,84 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from telefill_ground.models.attention_gan import gap as gaps
-from telefill_ground.models.attention_gan.across import FEATURES_PER_CHANNEL, AcrossChannels
+from telefill_ground.models.attention_gan.across import AcrossChannels, Meeting
+from telefill_ground.models.attention_gan.blind import WEIGHT_SCALE, WIDTH, Cell, Choice
 from telefill_ground.models.attention_gan.coupling import CONTEXT_STEPS, GUIDES, Coupling
-from telefill_ground.models.attention_gan.scaling import Scaling
+from telefill_ground.models.attention_gan.gap import Gap
+from telefill_ground.models.attention_gan.scaling import Scaled, Scaling
 from telefill_ground.models.attention_gan.texture import Texture
 from telefill_ground.models.batch import Inputs
 from telefill_ground.models.layers import CellLinear, squash
 from telefill_ground.models.profile import Profile
+from telefill_ground.training.precision import full_precision
 
-WIDTH, MESSAGE_WIDTH = 64, 16
-PULLS = 3
-_FEATURES = gaps.FEATURES + FEATURES_PER_CHANNEL + GUIDES + PULLS + 1
-_CHOICES = gaps.CORRECTIONS + GUIDES + PULLS + 1
+FLOOR = 0.02  # in units; the least roughness that an offer is measured against
+SIZES, PULLS = 4, 3
+_OFFERS = GUIDES + PULLS + 1
+_FIRST_HINTS = 0.1  # of a new layer's usual weights, so that training starts close to the default model
 
 
 class Estimate(NamedTuple):
     value: Tensor  # [rows, channels], in units
     std: Tensor
     state: Tensor  # [WIDTH, rows x channels]
-    gap: gaps.Gap
-
-
-class Trunk(nn.Module):
-    """One small network for every cell, with one exchange of messages between the channels of a row."""
-
-    def __init__(self, profile: Profile) -> None:
-        super().__init__()
-        self.first = CellLinear(_FEATURES, WIDTH)
-        self.second = CellLinear(WIDTH, WIDTH)
-        self.tell = CellLinear(WIDTH, MESSAGE_WIDTH)
-        self.third = CellLinear(WIDTH + MESSAGE_WIDTH, WIDTH)
-        self.fourth = CellLinear(WIDTH, WIDTH)
-        self.embedding = nn.Parameter(torch.zeros(WIDTH, 1, profile.channels))
-        self.listen = nn.Parameter(profile.same_sensor / profile.same_sensor.sum(0))
-
-    def forward(self, features: Tensor, credible: Tensor) -> Tensor:
-        """[features, rows, channels] to [WIDTH, rows x channels]"""
-        by_channel = (-1, *features.shape[1:])
-        x = (self.first(features.flatten(1)).reshape(by_channel) + self.embedding).relu_().flatten(1)
-        x = x + self.second(x).relu_()
-        heard = (self.tell(x).reshape(by_channel) * credible) @ self.listen
-        x = x + self.third(torch.cat([x, heard.flatten(1)])).relu_()
-        state: Tensor = x + self.fourth(x).relu_()
-        return state
+    gap: Gap
 
 
 class Estimator(nn.Module):
-    """Weighs the corrections on offer for each cell, then how far to trust them over a plain value."""
+    """The default model's cell, told its channel, its scale and what the other channels did."""
 
     def __init__(self, profile: Profile) -> None:
         super().__init__()
         self.scaling = Scaling(profile)
-        self.across = AcrossChannels(profile, self.scaling.directions)
-        self.coupling = Coupling(profile, self.scaling.directions)
-        self.trunk = Trunk(profile)
+        self.cell = Cell()
+        self.across = AcrossChannels(profile)
+        self.coupling = Coupling(profile, self.scaling)
+        self.meeting = Meeting(profile, self.scaling.directions)
         steps = torch.tensor(CONTEXT_STEPS)
         self.averages = nn.Parameter(torch.stack([steps < 0, steps > 0], 1) / (steps < 0).sum())
-        self.weigh = CellLinear(WIDTH, _CHOICES + gaps.PLAIN)
-        self.doubt = nn.Sequential(CellLinear(WIDTH + gaps.SCALARS + 1, 32), nn.ReLU(), CellLinear(32, 2))
-        # With no correction, and next to no trust in either end, training starts from the anchor.
-        nn.init.zeros_(self.weigh.weight)
+        self.notice = CellLinear(SIZES + _OFFERS + 1, WIDTH)
+        self.embedding = nn.Parameter(torch.zeros(WIDTH, 1, profile.channels))
+        self.weigh = CellLinear(WIDTH, _OFFERS + 2)
         with torch.no_grad():
-            self.weigh.bias.copy_(torch.tensor([0.0] * _CHOICES + [-1, -3, -3])[:, None])
+            for layer in (self.notice, self.meeting.hear, self.weigh):
+                layer.weight.mul_(0 if layer is self.weigh else _FIRST_HINTS)
+                layer.bias.zero_()
 
     def forward(self, inputs: Inputs) -> Estimate:
-        scaled = self.scaling(inputs)
-        gap, anchor = scaled.gap, scaled.gap.plain[0]
-        by_channel = (-1, *anchor.shape)
-        shared = self.across(scaled, inputs.present)
+        with full_precision(inputs.anchor.device):
+            scaled = self.scaling(inputs)
+            lead, offers = self._offers(scaled)
+        gap, by_channel = scaled.gap, (-1, *scaled.anchor.shape)
+        attended, sequence = self.across(scaled, inputs.present)
+        offers = torch.cat([offers, attended[None]])
 
+        sizes = torch.stack([gap.roughness, gap.spread, gap.width, gap.start.abs()]) + FLOOR
+        seen = [sizes.log().clamp(max=9) / 2.5, squash(offers / (gap.roughness + 0.3)), scaled.rank[None]]
+        noticed = self.notice(torch.cat(seen).flatten(1)).reshape(by_channel)
+        state = self.cell.look(gap, (noticed + self.embedding.type_as(noticed)).flatten(1))
+        state = self.cell.think(state, self.meeting(state, scaled, sequence))
+
+        own = self.cell.choose(state, gap)
+        weights, follow, doubt = self.weigh(state).float().reshape(by_channel).split([_OFFERS, 1, 1])
+        straight = own.straight + follow[0].tanh() * (lead - own.straight)
+        bent = own.bent + WEIGHT_SCALE * (weights * offers).sum(0)
+        correction, std = self.cell.settle(state, gap, Choice(straight, bent, own.odds))
+        # Zero at a sample, so that no correction jumps there.
+        envelope = (2 * gap.nearest).clamp(0, 1)
+        std = (std + 0.1 * (doubt[0] - 1).clamp(-12, 12).exp()) * envelope.sqrt()
+        return Estimate(inputs.anchor * self.scaling.per_unit + correction * envelope, std, state, gap)
+
+    def _offers(self, scaled: Scaled) -> tuple[Tensor, Tensor]:
+        """The coupling's own correction to the anchor, and more [offers, rows, channels] to add to any."""
+        gap = scaled.gap
+        first, others = self.coupling(scaled).split([1, GUIDES - 1])
+        lead = first[0] + gap.line - scaled.anchor
         # A noisy signal returns to its recent average, and a released stick to its centre.
-        pulls = torch.cat([(scaled.context @ self.averages).permute(2, 0, 1), -scaled.level[None]]) - anchor
-        offers = torch.cat([self.coupling(scaled), pulls / (1 + pulls.abs() / (4 * gap.roughness))])
-        sizes = squash(offers / (gap.roughness + 0.3))
-        state = self.trunk(torch.cat([gap.features, shared, sizes, scaled.rank[None]]), scaled.credible)
-
-        weights, trust = self.weigh(state).reshape(by_channel).split([_CHOICES, gaps.PLAIN])
-        corrected = 0.4 * (weights * torch.cat([gap.corrections, offers, shared[:1]])).sum(0)
-        # Quantised and held signals are often exactly a neighbour, which a sum of corrections never hits.
-        odds = (2 * trust).clamp(-15, 15).exp()
-        correction = (corrected + (odds * (gap.plain - anchor)).sum(0)) / (1 + odds.sum(0))
-
-        clues = torch.cat(
-            [gap.features[-gaps.SCALARS :], squash(correction.detach().abs() / gap.roughness)[None]]
-        )
-        doubt = self.doubt(torch.cat([state, clues.flatten(1)])).reshape(by_channel)
-        relative, absolute = doubt.clamp(-12, 12).exp().unbind(0)
-        std = (relative * gap.roughness + absolute) * gap.envelope.sqrt()
-        value = inputs.anchor * self.scaling.per_unit + correction * gap.envelope
-        return Estimate(value, std, state, gap)
+        usual = torch.cat([(scaled.context @ self.averages).permute(2, 0, 1), -scaled.level[None]])
+        pulls = usual - scaled.anchor
+        pulls = pulls / (1 + pulls.abs() / (4 * (gap.roughness + FLOOR)))
+        return lead, torch.cat([(lead - gap.straight)[None], others, pulls])
 
 
 class Generator(nn.Module):

@@ -23,12 +23,10 @@ class Character(nn.Module):
     """How each cell weighs the noises and its neighbours' swings."""
 
     radians: Tensor
-    in_use: Tensor  # zero until it trains, so that a bundle made without it can still be taken over
 
     def __init__(self, profile: Profile, state_width: int) -> None:
         super().__init__()
         self.register_buffer("radians", math.pi * torch.tensor(HALF_WAVES)[:, None, None])
-        self.register_buffer("in_use", torch.zeros(1))
         self.first = CellLinear(state_width + SCALARS + NOISE_SIZE, WIDTH)
         self.embedding = nn.Parameter(torch.zeros(WIDTH, 1, profile.channels))
         self.last = CellLinear(WIDTH, sum(_PARTS))
@@ -46,7 +44,7 @@ class Character(nn.Module):
         waves = (self.radians * scalars[SHARE]).cos()
         x = self.first(torch.cat([0.3 * state, scalars.flatten(1), waves.flatten(1)]))
         x = (x.reshape(by_channel) + self.embedding).relu()
-        weights = (0.5 * self.last(x.flatten(1)).reshape(by_channel) + self.usual) * self.in_use
+        weights = 0.5 * self.last(x.flatten(1)).reshape(by_channel) + self.usual
         flat, waving, *rest = weights.split(_PARTS)
         return flat + waving * waves, *rest
 
