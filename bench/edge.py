@@ -146,8 +146,8 @@ def measure(args, scenario, samples):
             driver.wait_for(process)
             ready_s = time.monotonic() - launched_s
             window = driver.fly(process, PEER_WARM_UP_S if is_peer else WARM_UP_S, args.seconds)
-            driver.listen(0.2)
-            process.terminate()  # on which `run` publishes the rows up to the last samples
+            driver.listen(0.5)
+            process.terminate()
             driver.link.poll_until(lambda: process.poll() is not None, 30)
             driver.listen(0.3)
         driver.link.close()
@@ -164,15 +164,19 @@ def measure(args, scenario, samples):
     if is_peer:
         return figures
     tick_s = driver.start_s + load.sent_s(vehicle, tick) + stream * DELAY_S
-    first_tick = math.ceil(load.off_grid)
-    owed = (tick >= first_tick) & (tick <= driver.last_tick)
+    # Every tick that fell due while samples were being sent, in each stream.
+    first_tick, last_ticks = (
+        math.ceil(load.off_grid),
+        np.floor(driver.last_tick - np.array([0, DELAY_S]) * load.rate_hz),
+    )
+    owed = (tick >= first_tick) & (tick <= last_ticks[stream.astype(int)])
     delivered = len(np.unique(np.array([vehicle, stream, tick])[:, owed], axis=1).T)
     if not load.mixed:
         figures["early"] = filled[timed & (stream == 0) & (tick % STRIDE == 0)].mean() * 100
     return figures | {
         "lag": np.quantile(lags_s[(sent_s >= window.start_s) & (sent_s < window.end_s)], 0.99) * 1e3,
         "trip": np.quantile((received_s - tick_s)[timed], 0.99) * 1e3,
-        "lost": load.vehicles * len(STREAMS) * (driver.last_tick + 1 - first_tick) - delivered,
+        "lost": load.vehicles * (last_ticks + 1 - first_tick).sum() - delivered,
     }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from helpers import assert_rows_equal, messages
-from telefill import Stream, fill, making
+from telefill import Stream, Table, fill, making
 from telefill import stream as stream_module
 
 RATE_HZ = 10
@@ -90,3 +90,20 @@ def test_a_whole_row_with_no_fix_is_not_passed_on():
     dense = [row.fields for row in stream.flush() if row.stream == "dense"]
     assert dense[1]["lat_filled"] == 1
     assert_rows_equal(dense, fill([0, 1, 2], columns, model=None, rate_hz=1))
+
+
+def test_a_fleets_rows_equal_a_files_although_some_are_made_ahead(model, flight):
+    stream, rows, ahead = Stream(model=model, rate_hz=RATE_HZ, delay_s=0.25), [], 0
+    sparse = {name: column[:120].copy() for name, column in flight.columns.items() if name != "mode"}
+    for place, column in enumerate(sparse.values()):
+        column[np.arange(120) % 6 != 3 * (place >= len(sparse) - 2)] = np.nan
+    table = Table(np.arange(120) / RATE_HZ, sparse)
+    for message in messages(table):
+        rows += stream.pull(message["timestamp"] - 0.01)
+        for name in "ab":
+            stream.push(name, message, message["timestamp"])
+        rows += stream.pull(message["timestamp"] + 0.06)
+        ahead += len(stream.vehicles["b"].segments[0].live.made)
+    dense = [row.fields for row in rows + stream.flush() if (row.vehicle, row.stream) == ("b", "dense")]
+    assert ahead
+    assert_rows_equal(dense, fill(table.time_s, sparse, model=model, rate_hz=RATE_HZ, delay_s=0.25))

@@ -9,7 +9,7 @@ from telefill.filler import Filler, Rows
 from telefill.layout import RowLayout
 from telefill.pacing import Cursor, LiveSegment
 from telefill.samples import Queries, Samples
-from telefill.turns import Job
+from telefill.turns import Job, topped_up
 
 
 class Maker:
@@ -20,11 +20,12 @@ class Maker:
         self._layout = RowLayout(filler.schema)
         self._labelled = [filler.schema.names[column] for column in np.flatnonzero(filler.schema.discrete)]
 
-    def make(self, jobs: Sequence[Job]) -> None:
+    def make(self, jobs: Sequence[Job], ticks_ahead: int = 0) -> None:
+        """A segment that needs the filler gets up to `ticks_ahead` of its next rows too."""
         if jobs := _unmade(jobs):
             self._copy_measured(jobs)
         if jobs := _unmade(jobs):
-            self._fill(jobs)
+            self._fill(topped_up(jobs, ticks_ahead) if ticks_ahead else jobs)
 
     def _copy_measured(self, jobs: Sequence[Job]) -> None:
         """Where every channel was sampled at the very tick, the filler would only hand those back."""

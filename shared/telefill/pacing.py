@@ -13,7 +13,7 @@ from telefill.wire import Fields
 StreamName = Literal["live", "dense"]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Cursor:
     """How far one output stream has got."""
 

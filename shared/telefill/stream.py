@@ -117,11 +117,11 @@ class Stream:
 
     def pull_batches(self, now_s: float, *, briefly: bool = False) -> Iterator[list[Row]]:
         """As `pull`. Whatever a batch's rows need not wait for is done after they are taken."""
+        alone = len(self.vehicles) == 1
         while due := [vehicle for vehicle in self.vehicles.values() if vehicle.due_s <= now_s]:
             for queue in turns.queues(due):
-                batches = turns.batches(queue, now_s, alone=len(self.vehicles) == 1)
-                for jobs in islice(batches, briefly or None):
-                    self._maker.make(jobs)
+                for jobs in islice(turns.batches(queue, now_s, alone=alone), briefly or None):
+                    self._maker.make(jobs, 0 if alone else self._ticks_ahead())
                     yield self._take_rows(jobs)
                     self._advise(jobs)
                     self.watch.look(jobs, len(self.vehicles))
@@ -148,10 +148,8 @@ class Stream:
         # The later it is done, the more vehicles share its inference.
         if not any(segment.needs_filling_by(until_s) for segment in soon):
             return False
-        cells = 2 * len(self.vehicles) * len(self.channels.schema)
-        most_ticks = 0 if self.health.error else min(MAX_CELLS_AHEAD // cells, MOST_TICKS_AHEAD)
         soonest = sorted(waiting.values(), key=lambda vehicle: vehicle.due_s)
-        self._maker.make(turns.ahead((waiting.pop(vehicle.name) for vehicle in soonest), most_ticks))
+        self._maker.make(turns.ahead((waiting.pop(each.name) for each in soonest), self._ticks_ahead()))
         return True
 
     def use(self, model: ModelSource) -> None:
@@ -187,6 +185,11 @@ class Stream:
         for vehicle in self.vehicles.values():
             vehicle.close()
         return list(self.pull(max((vehicle.heard_s for vehicle in self.vehicles.values()), default=0.0)))
+
+    def _ticks_ahead(self) -> int:
+        """None while the model fails, as a row that is made twice would count twice as failed."""
+        cells = 2 * len(self.vehicles) * len(self.channels.schema)
+        return 0 if self.health.error else min(MAX_CELLS_AHEAD // cells, MOST_TICKS_AHEAD)
 
     def _filler(self) -> Filler:
         schema, rate_hz = self.channels.schema, self.rate_hz or 1.0

@@ -34,19 +34,27 @@ def batches(queue: list[Vehicle], now_s: float, *, alone: bool) -> Iterator[list
 
 def ahead(queue: Iterable[Vehicle], most_ticks: int) -> list[Job]:
     """One batch of ticks that are not due yet. It takes no more of `queue` than that needs."""
-    jobs = (
-        Job(vehicle, segment, ticks)
-        for vehicle in queue
-        for segment in [vehicle.segments[0]]
-        if (
-            ticks := [
-                (cursor, tick)
-                for cursor in (segment.live, segment.dense)
-                for tick in segment.foreseeable(cursor)[:most_ticks]
-            ]
-        )
-    )
-    return next(_batched(jobs), [])
+    jobs = (Job(each, each.segments[0], _foreseeable(each.segments[0], most_ticks)) for each in queue)
+    return next(_batched(job for job in jobs if job.ticks), [])
+
+
+def topped_up(jobs: list[Job], most_ticks: int) -> list[Job]:
+    """With ticks that are not due yet, while the batch has room: they share its gathering and inference."""
+    room, fuller = ROWS_PER_BATCH - sum(len(job.ticks) for job in jobs), []
+    for vehicle, segment, ticks in jobs:
+        more = [each for each in _foreseeable(segment, most_ticks) if each not in ticks][: max(room, 0)]
+        room -= len(more)
+        fuller.append(Job(vehicle, segment, ticks + more))
+    return fuller
+
+
+def _foreseeable(segment: LiveSegment, most_ticks: int) -> list[tuple[Cursor, int]]:
+    return [
+        (cursor, tick)
+        for cursor in (segment.live, segment.dense)
+        for tick in segment.foreseeable(cursor)[:most_ticks]
+        if tick not in cursor.made
+    ]
 
 
 def _turns(queue: list[Vehicle], now_s: float, most_ticks: int) -> Iterator[Job]:
