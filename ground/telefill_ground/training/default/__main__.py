@@ -33,8 +33,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--seed", type=cli.seed, default=0, help="(default: 0)")
     args = parser.parse_args(argv)
     torch.set_num_threads(1)  # more would change the order of sums, and with it the result
-    bundle = train(recorded_series(args.fleet), args.steps, args.seed)
+    checkpoint = args.output.with_suffix(".checkpoint")
+    bundle = train(recorded_series(args.fleet), args.steps, args.seed, checkpoint)
     bundle.save(args.output)
+    checkpoint.unlink()
     print(f"Wrote {args.output}: {bundle.checksum}, {args.output.stat().st_size / 1000:.0f} kB")
 
 

@@ -1,7 +1,6 @@
 """The default model's loss and optimizers, and the bundle that they lead to."""
 
 import math
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -40,7 +39,8 @@ class Step(NamedTuple):
     weight: Tensor
 
 
-def train(recorded: Sequence[Series], steps: int, seed: int) -> Bundle:
+def train(recorded: Sequence[Series], steps: int, seed: int, checkpoint: Path) -> Bundle:
+    """A run that is stopped resumes from `checkpoint`."""
     torch.manual_seed(seed)
     graph = Restrained()
     cell = graph.cell
@@ -59,9 +59,8 @@ def train(recorded: Sequence[Series], steps: int, seed: int) -> Bundle:
             optimizer.step()
         return loss.detach()
 
-    with tempfile.TemporaryDirectory() as folder:
-        stage = Stage("default", 1.0, 1.0, steps, optimizers, lambda rng: _round(rng, recorded), step)
-        fit(graph, [stage], Budget(math.inf, steps), seed, Checkpoint(Path(folder) / "run", "default"))
+    stage = Stage("default", 1.0, 1.0, steps, optimizers, lambda rng: _round(rng, recorded), step)
+    fit(graph, [stage], Budget(math.inf, steps), seed, Checkpoint(checkpoint, f"default {steps} {seed}"))
 
     example = next(_round(np.random.default_rng(seed), recorded)).inputs._asdict()
     manifest = Manifest(
@@ -74,7 +73,9 @@ def train(recorded: Sequence[Series], steps: int, seed: int) -> Bundle:
         training={"credit": CREDIT, "steps": steps, "seed": seed},
     )
     bundle = Bundle(manifest, export.to_onnx(graph, example, OUTPUTS, INPUT_ROW_AXES, any_channels=True))
-    export.check_equal(graph, Model(bundle).run, example, INPUT_ROW_AXES)
+    # As rows of one channel, so that an output near zero is judged beside the others.
+    turned = {name: example[name].transpose(axis, axis + 1) for name, axis in INPUT_ROW_AXES.items()}
+    export.check_equal(graph, Model(bundle).run, turned, INPUT_ROW_AXES)
     return bundle
 
 
