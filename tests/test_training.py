@@ -124,6 +124,19 @@ def test_a_loss_on_one_kind_of_gap_is_not_bought_by_gains_on_others():
     assert not validation._wins(np.stack([np.ones(80), np.array([0.3, 1.2])[pattern]]), pattern, stretch)
 
 
+def test_a_coarse_sensor_is_filled_near_its_own_steps_and_a_finer_one_is_not(flights):
+    coarse = {
+        str(number): Table(t.time_s, {"alt": np.round(t.columns["alt"] * 2) / 2, "vz": t.columns["vz"]})
+        for number, t in enumerate(flights)
+    }
+    gan = build(
+        prepare(coarse, Config()).training, np.random.default_rng(0), torch.device("cpu"), realistic=False
+    )
+    estimate, on_steps = torch.tensor([[0.6, 0.6]]), torch.tensor([[[0.0, 0.0]], [[1.5, 1.5]]])
+    assert gan.graph.rounding(estimate, on_steps)[0].tolist() == pytest.approx([0.5, 0.6], abs=0.005)
+    assert torch.equal(gan.graph.rounding(estimate, on_steps * 0.9), estimate)
+
+
 def test_a_step_keeps_every_tensor_on_its_device(flights):
     """The meta device computes nothing, but refuses a stray CPU tensor just as CUDA would."""
     for stage in trainee(flights, "meta").stages:

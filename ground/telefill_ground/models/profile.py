@@ -16,6 +16,7 @@ from telefill_ground.training.examples import CPU, Flights
 QUANTILES = 13
 _DRAWS = 4
 _OUTLIERS = 0.005
+_FEWEST_MOVES = 100
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Profile:
 
     step_s: float
     unit: Tensor  # the usual error of interpolation over a short gap
+    quantum: Tensor  # the step between the values that a coarse sensor reports, else zero
     widest_move: Tensor  # how far it gets within a model's context
     quantiles: Tensor  # [QUANTILES, channels]; flat for a channel whose level is withheld
     radians: Tensor  # radians per unit for an angle, else zero
@@ -81,10 +83,13 @@ def measure(flights: Flights, context_us: Floats, rng: np.random.Generator) -> P
     increments /= np.maximum(np.linalg.norm(increments, axis=0), 1e-9)
 
     quantiles, radians = np.zeros((QUANTILES, len(schema))), np.zeros(len(schema))
+    quantum = np.zeros(len(schema))
     membership = np.zeros((len(schema), len(schema.quantities)))
     for number, quantity in enumerate(schema.quantities):
         membership[quantity.columns, number] = 1
         column = quantity.columns[0]
+        if type(quantity) in (kinds.Quantity, kinds.Angle):
+            quantum[column] = _quantum(np.diff(near.local[..., column], axis=0), unit[column])
         if isinstance(quantity, kinds.Angle):
             radians[column] = 2 * np.pi / quantity.turn
         elif type(quantity) is kinds.Quantity:
@@ -99,6 +104,7 @@ def measure(flights: Flights, context_us: Floats, rng: np.random.Generator) -> P
     return Profile(
         step_s=flights.step_us / 1e6,
         unit=tensor(unit),
+        quantum=tensor(quantum),
         widest_move=tensor(widest_move.clip(max=1e5 * unit)),
         quantiles=tensor(quantiles),
         radians=tensor(radians),
@@ -115,6 +121,17 @@ def _usual_size(errors: Floats) -> float:
     if not len(errors):
         return 0.0
     return float(errors.clip(max=np.quantile(errors, 1 - _OUTLIERS) or np.inf).mean().clip(0, 1e9))
+
+
+def _quantum(moves: Floats, unit: float) -> float:
+    """What nearly all small moves are whole multiples of, if that is large enough to matter."""
+    moves = np.abs(moves[np.abs(moves) > 1e-6 * unit])
+    if len(moves) < _FEWEST_MOVES or (smallest := np.quantile(moves, 0.02)) < 0.2 * unit:
+        return 0.0
+    small = moves[moves < 20 * smallest]
+    multiples = np.rint(small / smallest)
+    whole = (multiples > 0) & (np.abs(small / smallest - multiples) < 0.05)
+    return float(small[whole].sum() / multiples[whole].sum()) if whole.mean() > 0.95 else 0.0
 
 
 def _quantiles(levels: Floats, moves: Floats, unit: float) -> Floats:

@@ -9,6 +9,7 @@ from telefill_ground.models.attention_gan.across import AcrossChannels, Meeting
 from telefill_ground.models.attention_gan.blind import WEIGHT_SCALE, WIDTH, Cell, Choice
 from telefill_ground.models.attention_gan.coupling import CONTEXT_STEPS, GUIDES, Coupling
 from telefill_ground.models.attention_gan.gap import Gap
+from telefill_ground.models.attention_gan.rounding import Rounding
 from telefill_ground.models.attention_gan.scaling import Scaled, Scaling
 from telefill_ground.models.attention_gan.texture import Texture
 from telefill_ground.models.batch import Inputs
@@ -94,10 +95,14 @@ class Generator(nn.Module):
         super().__init__()
         self.estimator = Estimator(profile)
         self.texture = Texture(profile, WIDTH)
+        self.rounding = Rounding(profile)
         self.register_buffer("unit", profile.unit)
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         inputs = Inputs(*tensors)
         estimate = self.estimator(inputs)
         texture = self.texture(estimate.state, estimate.gap, inputs.noise[None])[0] * estimate.std
-        return estimate.value * self.unit, estimate.std * self.unit, texture * self.unit
+        value = estimate.value * self.unit
+        rounded = self.rounding(value, inputs.local)
+        # The texture was learned on top of the estimate as it is before rounding.
+        return rounded, estimate.std * self.unit, texture * self.unit + value - rounded
