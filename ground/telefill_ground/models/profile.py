@@ -89,7 +89,7 @@ def measure(flights: Flights, context_us: Floats, rng: np.random.Generator) -> P
         membership[quantity.columns, number] = 1
         column = quantity.columns[0]
         if type(quantity) in (kinds.Quantity, kinds.Angle):
-            quantum[column] = _quantum(np.diff(near.local[..., column], axis=0), unit[column])
+            quantum[column] = _quantum(seen.truth[scored[:, column], column], unit[column])
         if isinstance(quantity, kinds.Angle):
             radians[column] = 2 * np.pi / quantity.turn
         elif type(quantity) is kinds.Quantity:
