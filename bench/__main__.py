@@ -24,7 +24,7 @@ def parse(words):
     arguments = argparse.ArgumentParser(
         prog="python bench",
         description=__doc__,
-        epilog="parts, with a rough time on two cores:\n" + "\n".join(listing),
+        epilog="parts, with a rough time on two cores and --jobs 2:\n" + "\n".join(listing),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     arguments.add_argument("parts", nargs="*", metavar="PART")
@@ -70,8 +70,9 @@ def run_several(args):
 def main(words):
     names = list(takewhile(lambda word: word in (*PARTS, "all"), words))
     if len(names) == 1 and names != ["all"]:
-        sys.argv[1:] = words[1:]
-        runpy.run_module(PARTS[names[0]].module, run_name="__main__", alter_sys=True)
+        part = PARTS[names[0]]
+        sys.argv[1:] = [*part.options, *words[1:]]
+        runpy.run_module(part.module, run_name="__main__", alter_sys=True)
     else:
         run_several(parse(words))
 

@@ -9,18 +9,24 @@ class Part(NamedTuple):
     about: str
     usual: bool = False  # it runs when no part is named
     takes: tuple[str, ...] = ()  # of the command's options, beside those of common.parser
+    options: tuple[str, ...] = ()  # that its module is always given
 
 
 PARTS = {
     "accuracy": Part(
-        "filling.accuracy", 65, "the referee's scores, beside every peer's", True, ("jobs", "peers_python")
+        "filling.accuracy",
+        25,
+        "the scores beside every peer's; 45 more, once, to train the peers",
+        True,
+        ("jobs", "peers_python"),
     ),
-    "floors": Part("filling.floors", 2, "each quantity's noise floor", True),
+    "floors": Part("filling.floors", 3, "each quantity's noise floor", True),
     "no-config": Part("filling.no_config", 12, "training with no config, beside fleet.toml", True, ("jobs",)),
     "default": Part("default", 5, "the shipped model, on fleets that it has not seen", True),
     "edge": Part("edge", 6, "`run`, beside a paho relay and SAITS", True, ("peers_python",)),
-    "files": Part("files", 3, "`fill` and `thin`, beside pandas", True),
-    "training": Part("training", 5, "how fast training goes", True),
+    "files": Part("files", 2, "`fill` and `thin`, beside pandas", True),
+    "files-long": Part("files", 3, "`fill` on an hour of long and wide logs", True, options=("--hours", "1")),
+    "training": Part("training", 4, "how fast training goes", True),
     "retraining": Part("filling.retraining", 5, "fine-tuning, beside training afresh"),
     "sampling": Part("sending.sampling", 5, "the sampler, beside deadband and swinging door"),
     "advice": Part("sending.advice", 10, "rate advice, beside the best fixed rates"),
