@@ -105,7 +105,7 @@ def log_row(path):
     logs = np.log(table["ratio"]).groupby([table["situation"], table["quantity"]]).mean()
     dense, live = (np.exp(logs[situation]) for situation in MODES)
     scores = (f"{np.exp(np.log(each).mean()):.3f}; {each.max():.2f}" for each in (dense, live))
-    return [len(live), *scores, f"{(live > 1.02).sum()}", f"{table['coverage'].mean():.1%}"]
+    return [len(live), *scores, f"{table['coverage'].mean():.1%}"]
 
 
 def main():
@@ -118,7 +118,7 @@ def main():
     if not args.no_logs:
         header = ["Log", "Quantities", "Over PCHIP: all; worst", "Live, over holding: all; worst"]
         rows = [[name, *log_row(args.reference / "data" / "logs" / path)] for name, path in LOGS.items()]
-        publish(args, "default-logs", markdown([*header, "Over 2% worse, live", "The band holds"], rows))
+        publish(args, "default-logs", markdown([*header, "The band holds"], rows))
 
 
 if __name__ == "__main__":

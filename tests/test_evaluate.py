@@ -15,7 +15,7 @@ from scipy.interpolate import PchipInterpolator
 
 from helpers import hide, messages, telefill_command, write_csv
 from telefill import Sampler, Table, fill, thin
-from telefill.bundle import Bundle, load_bundle
+from telefill.bundle import Bundle, Outcome, Validation, load_bundle
 from telefill.channels import Channel, Schema
 from telefill.samples import Track
 from telefill_ground.evaluation import excerpts
@@ -129,15 +129,15 @@ def test_errors_are_those_of_fill_and_of_numpy_and_scipy(evaluate, flight, model
 
 
 def test_a_model_that_falls_back_everywhere_is_not_worth_having(evaluate, flight, model, tmp_path):
-    report = evaluate(
-        {"a.csv": part(flight, 0, 150)}, "--model", altered(model, tmp_path / "m", validation={})
-    )
+    plain = Validation(bridged=Outcome(method="pchip"), live=Outcome(method="hold"))
+    path = altered(model, tmp_path / "m", validation=dict.fromkeys(model.manifest.validation, plain))
+    report = evaluate({"a.csv": part(flight, 0, 150)}, "--model", path)
     assert report["verdict"]["model_is_worth_it"] == "no"
 
 
 def test_a_plain_method_is_named_where_it_wins(evaluate, capsys):
     noise = np.random.default_rng(0).normal(size=3000)
-    report = evaluate({"a.csv": Table(np.arange(3000) / 10, {"hiss": noise})})
+    report = evaluate({"a.csv": Table(np.arange(3000) / 10, {"hiss": noise})}, "--model", "none")
     assert trial(report, "hiss", "dense", 1)["best"] == "linear"
     assert "linear wins by" in capsys.readouterr().out
 
@@ -167,8 +167,9 @@ def test_with_only_seen_flights_the_model_is_not_judged(evaluate, flights, model
     report = evaluate({"a.csv": part(flights[0], 0, 150)}, "--model", model_path)
     assert report["verdict"]["model_is_worth_it"] == "unknown"
     assert "seen every one" in report["verdict"]["model"]
-    errors = trial(report, "alt", "dense", 1)["errors"]
-    assert errors["telefill"] == pytest.approx(errors["pchip"])
+    untrained = evaluate({"a.csv": part(flights[0], 0, 150)})
+    assert report["default_model"] == untrained["default_model"] is not None
+    assert trial(report, "alt", "dense", 1) == trial(untrained, "alt", "dense", 1)
 
 
 def test_a_bundle_without_fingerprints_cannot_tell(evaluate, flights, model, tmp_path):
