@@ -50,9 +50,8 @@ def gather(near: Neighbours, anchor: Floats, wanted: Bools) -> Cells:
     """Those of `wanted` [rows, channels] that are neither flat nor on a straight line, as many are."""
     scale = np.abs(near.local).max(0).ravel()
     places = np.flatnonzero((wanted & has_shape(near)).ravel() & (scale > 0))
-    present, offset_s, local = (
-        each.reshape(NEIGHBOURS, -1).take(places, 1) for each in (near.present, near.offset_s, near.local)
-    )
+    present = near.present.reshape(NEIGHBOURS, -1).take(places, 1)
+    offset_s, local = (each.reshape(NEIGHBOURS, -1).take(places, 1) for each in (near.offset_s, near.local))
     scale = scale[places]
     local /= scale
     since_s = offset_s - offset_s[LAST]

@@ -78,8 +78,8 @@ def draw(rng: Generator, recorded: Sequence[Series], count: int) -> Lesson:
     anchor = plain.estimates(near)[plain.PCHIP]
 
     group = 3 * track + near.bridged[:, 0] + tried[:, 0]
-    plain_error = np.bincount(group, _errors_elsewhere(rng, np.stack(whole), track, near))
-    plain_error /= np.maximum(np.bincount(group), 1)
+    sums = np.bincount(group, _errors_elsewhere(rng, np.stack(whole), track, near))
+    plain_error = sums / np.maximum(np.bincount(group), 1)
     cells = gather(near, anchor, np.ones(anchor.shape, bool))
     weight = cells.scale / np.maximum(plain_error, SMALLEST_PLAIN_ERROR)[group[cells.places]]
     return Lesson(cells, truth[cells.places] / cells.scale, weight)
@@ -101,7 +101,7 @@ def _errors_elsewhere(rng: Generator, series: Floats, track: Ints, near: Neighbo
 
 def _excerpt(rng: Generator, recorded: Sequence[Series]) -> Series:
     """Perhaps slower, reversed, or through a worse sensor."""
-    time, values = recorded[rng.integers(len(recorded))]
+    time, values = recorded[int(rng.integers(len(recorded)))]
     stride = rng.choice([1, 1, 1, 1, 2, 3, 5])
     start = rng.integers(max(len(time) - LENGTH * stride, 0) + stride)
     rows = slice(start, start + LENGTH * stride, stride)

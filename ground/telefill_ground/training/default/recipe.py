@@ -99,4 +99,5 @@ def _loss(graph: Restrained, batch: Step) -> Tensor:
     regret = (error - (batch.inputs.anchor - batch.truth).abs()).relu()
     regret_weight = LIVE_REGRET + (BRIDGED_REGRET - LIVE_REGRET) * batch.inputs.present[NEXT]
     band = band_loss(error.detach(), std) * torch.where(error > BAND_STDS * std, MISSED_BAND_WEIGHT, 1.0)
-    return ((error + regret_weight * regret) * batch.weight + BAND_WEIGHT * band).mean()
+    loss: Tensor = ((error + regret_weight * regret) * batch.weight + BAND_WEIGHT * band).mean()
+    return loss

@@ -110,7 +110,7 @@ def _moves(rng: Generator, length: int) -> Floats:
     starts = durations.cumsum() - durations[0] * rng.random()
     ramps = np.minimum(spanning(rng, 0.2, 20) * rng.uniform(0.5, 1.5, count - 1), 0.99 * durations[1:])
     corners = np.stack([starts[:-1], starts[:-1] + ramps], 1).ravel()
-    signal = np.interp(np.arange(length), corners, np.stack([levels[:-1], levels[1:]], 1).ravel())
+    signal: Floats = np.interp(np.arange(length), corners, np.stack([levels[:-1], levels[1:]], 1).ravel())
     if rng.random() < 0.3:  # a hand trembles only while it pushes
         signal *= 1 + _lagged(rng.normal(size=length), spanning(rng, 1, 10)) * spanning(rng, 0.05, 1)
     for _ in range(rng.choice(3, p=[0.4, 0.35, 0.25])):
