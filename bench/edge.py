@@ -91,7 +91,8 @@ RATIOS = [
 
 @contextmanager
 def started(command):
-    with subprocess.Popen([str(part) for part in command], stderr=subprocess.DEVNULL) as process:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen([str(part) for part in command], stdout=quiet, stderr=quiet) as process:
         try:
             yield process
         finally:
