@@ -50,7 +50,7 @@ def _memory(tensor):
 
 
 def record(warm_up, work):
-    """Stands in for `training.replaying.record`."""
+    """Stands in for `training.cuda_graphs.record`."""
     warm_up()
     with _Recorder() as recorder, NoWaiting():
         result = work()

@@ -22,7 +22,7 @@ from telefill_ground.training.stage import Stage
 @pytest.fixture(autouse=True)
 def graphs_on_the_cpu(monkeypatch, caplog):
     caplog.set_level("INFO", "telefill_ground")
-    monkeypatch.setattr("telefill_ground.training.replaying.record", replaying.record)
+    monkeypatch.setattr("telefill_ground.training.cuda_graphs.record", replaying.record)
     monkeypatch.setattr(acceleration, "TRIAL_STEPS", 2)
     # Its LSTM keeps a workspace that only autograd can fill.
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)

@@ -11,11 +11,11 @@ from helpers import every, telefill_command
 from telefill import Config, Model, fill
 from telefill_ground.models import ARCHITECTURES
 from telefill_ground.training.acceleration import fastest
+from telefill_ground.training.cuda_graphs import forbidding_waits, record
 from telefill_ground.training.dataset import prepare
 from telefill_ground.training.device import prepare_device
 from telefill_ground.training.dice import Dice
 from telefill_ground.training.examples import Style
-from telefill_ground.training.replaying import forbidding_waits, record
 from test_drawing import CONTEXT_US, assert_as_served, awkward
 from test_team import torchrun
 

@@ -83,8 +83,9 @@ def test_it_beats_interpolation_on_a_flight_and_knows_its_error(flight, delay_s)
     ("unit", "zero", "pace"), [(1e-25, 0, 1), (1e25, 0, 1), (1.8, 32, 1), (1, 0, 0.01), (1, 0, 600)]
 )
 def test_units_and_rate_change_nothing(unit, zero, pace, delay_s):
-    usual = fill(TIME_S, {"x": sparse(WAVE)}, delay_s=delay_s).columns
-    other = fill(TIME_S * pace, {"x": sparse(WAVE) * unit + zero}, delay_s=delay_s).columns
+    wave = sparse(WAVE) - 50  # far from any limit, in each of these units
+    usual = fill(TIME_S, {"x": wave}, delay_s=delay_s).columns
+    other = fill(TIME_S * pace, {"x": wave * unit + zero}, delay_s=delay_s).columns
     np.testing.assert_allclose((other["x"] - zero) / unit, usual["x"], atol=1e-4)
     np.testing.assert_allclose(other["x_std"][10:] / unit, usual["x_std"][10:], rtol=1e-2, atol=1e-5)
 
@@ -224,3 +225,28 @@ def test_it_is_not_pushed(broker, tmp_path, capsys):
     options = ("--broker", broker.url, "--key", tmp_path / "key", "--node", "n")
     assert telefill_command("push", default.PATH, *options) == 1
     assert "telefill rollback" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("delay_s", [0, None])
+def test_it_passes_no_limit_that_the_samples_keep_to(delay_s):
+    throttle, speed = np.clip(50 + 90 * np.sin(TIME_S), 0, 100), np.abs(5 * np.sin(TIME_S / 1.7))
+    columns = {"throttle": throttle, "share": throttle / 100, "speed": speed, "sink": -speed}
+    out = fill(TIME_S, {name: sparse(each, 5) for name, each in columns.items()}, delay_s=delay_s).columns
+    assert (out["throttle"].min(), out["throttle"].max(), out["share"].max()) == (0, 100, 1)
+    assert out["speed"].min() >= 0 >= out["sink"].max()
+
+
+def test_a_counter_never_runs_backwards_between_its_samples():
+    counts = np.random.default_rng(0).poisson(3 * (np.sin(TIME_S / 3) > 0.3)).cumsum().astype(float)
+    assert np.diff(fill(TIME_S, {"packets": sparse(counts, 5)}).columns["packets"]).min() >= 0
+
+
+def test_a_new_channel_does_not_pardon_a_benched_one():
+    stream = Stream(model=spoilt(lambda estimate: estimate + 3), rate_hz=10)
+    for time_s, value in zip(TIME_S[::3], WAVE[::3], strict=True):
+        stream.push("d1", {"timestamp": time_s, "x": value}, time_s)
+        list(stream.pull(time_s))
+    before = stream.watch.report()["x"]
+    stream.push("d1", {"timestamp": 60.3, "x": 0.5, "late": 1.5}, 60.3)
+    assert before["live"]["model_in_use"] == 0
+    assert "late" in stream.channels.schema.names and stream.watch.report()["x"] == before

@@ -64,6 +64,17 @@ def test_a_stream_equals_a_file(any_model, model, flight, seed, delay_s, rate_hz
     assert_rows_equal(rows["live"], fill(sparse.time_s, sparse.columns, delay_s=0, **options))
 
 
+def test_a_channel_silent_apart_from_its_sensor_is_not_thrown_off_by_the_rest(model, flight):
+    """Training all but never hides a Euler angle for long while the quaternion beside it reports."""
+    sparse = hide(flight, lambda name: (np.arange(600) % 34 < 4) | (name not in ("roll", "pitch")))
+    ours, held = (
+        fill(sparse.time_s, sparse.columns, model=each, delay_s=0).columns for each in (model, None)
+    )
+    for name in ("roll", "pitch"):
+        errors = [np.abs(each[name] - flight.columns[name]).mean() for each in (ours, held)]
+        assert errors[0] < 1.3 * errors[1]
+
+
 @each_other
 @settings(max_examples=settings().max_examples // 8 + 1)
 @given(seed=SEEDS, delay_s=DELAYS, rate_hz=st.sampled_from([3, 10]))

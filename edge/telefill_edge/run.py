@@ -77,7 +77,7 @@ def main(args: argparse.Namespace) -> None:
     # numpy's products here are tiny, and its thread pool would only cost memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from telefill import Model, Stream, load_config
-    from telefill.model import NONE, named
+    from telefill.model import DEFAULT, NONE
     from telefill_edge.daemon import node_name
     from telefill_edge.link import Broker
     from telefill_edge.runtime import Runtime
@@ -90,7 +90,7 @@ def main(args: argparse.Namespace) -> None:
     node = node_name(config, f"-{args.shard}" if args.shard else "")
     config = config.with_mqtt(node=node)
     load = partial(Model, provider=args.provider, threads=args.threads)
-    source = named(args.model)
+    source = args.model or DEFAULT
     # The default model may be missing its runtime, unless it is told how to run.
     is_loaded_as_told = source != NONE and (args.model or args.provider != "cpu" or args.threads > 1)
     stream = Stream(

@@ -62,9 +62,9 @@ class Delivery:
         if receipt.state == "refused":
             self.outcome = f"refused: {printable(receipt.reason, 500)}"
         elif receipt.state == "done":
-            was = "as it already did" if self._was == receipt.model else f"in place of {printable(self._was)}"
+            was = "as it already did" if self._was == receipt.model else f"in place of {_model(self._was)}"
             note = receipt.reason and f"; {printable(receipt.reason, 500)}"
-            self.outcome, self.succeeded = f"runs {printable(receipt.model)}, {was}{note}", True
+            self.outcome, self.succeeded = f"runs {_model(receipt.model)}, {was}{note}", True
         elif receipt.state != "challenge":
             self._send_missing(receipt, now_s)
         elif receipt.asked_s is None or receipt.asked_s > self._ordered_s:
@@ -74,12 +74,12 @@ class Delivery:
 
     def _order(self, receipt: Receipt, now_s: float) -> None:
         if self._only_from not in (None, self._was):
-            self.outcome, self.succeeded = f"runs {printable(receipt.model)}, and is left so", True
+            self.outcome, self.succeeded = f"runs {_model(receipt.model)}, and is left so", True
             return
         # Named once, so that a rollback which is repeated after a restart goes no further.
         self._target = self._target or receipt.previous
         if self._target is None:
-            self.outcome = f"has no earlier model; it runs {printable(receipt.model)}"
+            self.outcome = f"has no earlier model; it runs {_model(receipt.model)}"
             return
         order = Order(
             node=self._node,
@@ -111,3 +111,7 @@ class Delivery:
             if place not in self._in_flight and len(self._in_flight) < self._window:
                 self._in_flight[place] = now_s
                 self._send(wire.encode(Chunk(data=chunks[place])))
+
+
+def _model(checksum: str) -> str:
+    return "no trained model" if checksum == messages.NO_MODEL else printable(checksum)

@@ -109,12 +109,17 @@ def add_device_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
-        type=Path,
+        type=lambda text: text if text in ("default", "none") else Path(text),
         help="a bundle from `telefill train`; without one, the default model; `none` to interpolate",
     )
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """With those of its texture."""
+    add_model_argument(parser)
     parser.add_argument(
         "--realistic",
         action="store_true",

@@ -14,6 +14,8 @@ PATH = Path(__file__).with_suffix(".tfm")
 FEWEST_SAMPLES = 4
 # Of their distance from the last one. Neighbours that stray less from the plain line lie on it.
 _ROUNDING = 1e-9
+# Where speeds, counts, shares and percentages end.
+_LIMITS = np.array([-np.inf, -100, -1, 0, 1, 100, np.inf])
 
 
 class Cells(NamedTuple):
@@ -59,3 +61,17 @@ def gather(near: Neighbours, anchor: Floats, wanted: Bools) -> Cells:
     bent = np.abs(local - slope * since_s).max(0) > _ROUNDING
     cells = Cells(places, scale, present, offset_s, local, anchor.ravel()[places] / scale)
     return cells if bent.all() else cells.take(np.flatnonzero(bent))
+
+
+def kept_possible(cells: Cells, corrected: Floats, received: Floats) -> Floats:
+    """The model knows no channel's range, so its offsets [cells] are held to what the samples have shown.
+
+    `received` is [NEIGHBOURS, cells]. A value passes none of the usual limits that its samples keep to.
+    Between samples that only fall it stays between them, and a possible counter gets PCHIP, which only rises.
+    """
+    origin, moves, bridged = received[LAST], received[1:] - received[:-1], cells.present[NEXT]
+    lowest = _LIMITS[_LIMITS.searchsorted(received.min(0), "right") - 1]
+    highest = _LIMITS[_LIMITS.searchsorted(received.max(0))]
+    falling, counting = (moves <= 0).all(0) & bridged, (moves >= 0).all(0) & bridged & (lowest >= 0)
+    lowest, highest = np.where(falling, received[NEXT], lowest), np.where(falling, origin, highest)
+    return np.where(counting, cells.anchor * cells.scale, corrected.clip(lowest - origin, highest - origin))

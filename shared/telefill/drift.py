@@ -12,9 +12,9 @@ import numpy as np
 
 from telefill.arrays import Bools, Floats, Ints
 from telefill.filler import MODEL, Filler
-from telefill.guard import default_scores
 from telefill.samples import LAST, Queries, Samples, Track
 from telefill.tally import STRETCH_US, Tally, judged_rows, stretch_bounds
+from telefill.trials import default_scores
 from telefill.turns import Job
 from telefill.vehicle import Vehicle
 
@@ -49,6 +49,19 @@ class Watch:
         self._has_benched = False
         self._active = bool(filler.uses_model.any())
         self._uses_trained = filler.uses_model & ~filler.by_default
+
+    def continue_from(self, earlier: "Watch") -> None:
+        """A new channel changes nothing that is known of the others. A new model has a clean record."""
+        was, now = earlier._filler, self._filler
+        if was.model is not now.model or was.default is not now.default:
+            return
+        names = [name for name in was.schema.names if name in now.schema.index]
+        columns = [was.schema.index[name] for name in names], [now.schema.index[name] for name in names]
+        self._has_benched = earlier._has_benched
+        self._fleet.take_over(earlier._fleet, *columns)
+        for vehicle, record in earlier._records.items():
+            self._records[vehicle] = _Record(Tally(now), record.passed_over)
+            self._records[vehicle].tally.take_over(record.tally, *columns)
 
     def benched(self, jobs: Sequence[Job]) -> Bools | None:
         """[jobs, live or bridged, channels] where the model is not to be used."""

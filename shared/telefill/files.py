@@ -9,11 +9,12 @@ from pathlib import Path
 from telefill.errors import TelefillError
 
 
-def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
+def check_output(path: Path, inputs: Iterable[object] = ()) -> None:
     """Refuse an output that cannot be written or is an input, before any work is spent on it."""
     if path.is_dir():
         raise TelefillError(f"{path} is a folder; name a file to write")
-    if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
+    files = (source for source in inputs if isinstance(source, Path))  # an option may be unset, or a word
+    if path.exists() and any(source.exists() and path.samefile(source) for source in files):
         raise TelefillError(f"{path} is an input; choose another output")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):

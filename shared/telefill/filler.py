@@ -12,7 +12,7 @@ from telefill.arrays import US_PER_S, Bools, Floats, Ints
 from telefill.bundle import Method, Outcome
 from telefill.channels import Schema
 from telefill.config import MAX_WAIT_S, Config
-from telefill.default import gather, has_shape
+from telefill.default import gather, has_shape, kept_possible
 from telefill.errors import TelefillError
 from telefill.graph import GraphInputs, Noise, graph_inputs
 from telefill.grid import Grid
@@ -81,6 +81,7 @@ class Filler:
         self._modelled = np.array([name in validation for name in schema.names], bool) & ~schema.discrete
         self.by_default: Bools = ~self._modelled & ~schema.discrete & bool(default)
         self.default = default if self.by_default.any() else None
+        self._linear = np.array([each.kind in ("linear", None) for each in schema.channels.values()], bool)
         held = Outcome(method="hold")
         others = (_UNVALIDATED, _UNVALIDATED) if default else (held, Outcome(method="pchip"))
         outcomes = [
@@ -145,13 +146,7 @@ class Filler:
             if ran := len(asked) > 0:
                 self._ask_trained(self.model, near, time_us, asked, outputs, failures)
         if self.default and wanted is not None and (wanted := wanted & self.by_default).any():
-            wanted &= has_shape(near)
-            outputs[1, wanted] = 0.0  # where the neighbours are flat or straight
-            if len((cells := gather(near, anchor, wanted)).places):
-                predicted = _predict(self.default, cells.inputs(), cells.places // len(self.schema), failures)
-                flat, usable, ran = outputs.reshape(3, -1), np.isfinite(predicted[:, 0]).all(0), True
-                flat[1, cells.places] = np.nan
-                flat[:2, cells.places[usable]] = (predicted[:2, 0] * cells.scale)[:, usable]
+            ran |= self._ask_default(self.default, near, wanted & has_shape(near), outputs, failures)
         if ran:
             self.health.error = failures[0][1] if failures else None
             self.health.failed_rows += len({row for rows, _ in failures for row in rows.tolist()})
@@ -173,6 +168,23 @@ class Filler:
         if isinstance(rows, np.ndarray) and isinstance(self.trained, np.ndarray):
             rows = rows[:, None]
         outputs[:, rows, self.trained] = np.where(usable, predicted, before)
+
+    def _ask_default(
+        self, model: Model, near: Neighbours, wanted: Bools, outputs: Floats, failures: Failures
+    ) -> bool:
+        """As `_ask_trained`, for the cells `wanted`. Returns whether any needed the model."""
+        outputs[1, wanted] = 0.0  # where the neighbours are flat or straight
+        cells = gather(near, outputs[0], wanted)
+        if not len(cells.places):
+            return False
+        rows, columns = np.divmod(cells.places, len(self.schema))
+        predicted = _predict(model, cells.inputs(), rows, failures)[:, 0]
+        usable, (estimate, std) = np.isfinite(predicted).all(0), predicted[:2] * cells.scale
+        possible = kept_possible(cells, estimate, near.received[:, rows, columns])
+        estimate = np.where(self._linear[columns], possible, estimate)
+        outputs[0, rows[usable], columns[usable]] = estimate[usable]
+        outputs[1, rows, columns] = np.where(usable, std, np.nan)
+        return True
 
     def _fill_batch(
         self, samples: Samples, queries: Queries, measured_within_s: float, benched: Bools | None

@@ -74,13 +74,6 @@ def as_models(source: ModelSource) -> Models:
     return Models(model, _shipped().default) if model.manifest.channels else Models(default=model)
 
 
-def named(option: Path | None) -> str | Path:
-    """What `--model` stands for."""
-    if option is None:
-        return DEFAULT
-    return str(option) if str(option) in (DEFAULT, NONE) else option
-
-
 @cache
 def _shipped() -> Models:
     """Nobody asked for this model, so its failure must stop nothing."""

@@ -13,13 +13,14 @@ from telefill.channels import FILLED_SUFFIX, STD_SUFFIX, Channel, Schema, clashe
 from telefill.config import Config, ConfigSource, as_config
 from telefill.errors import TelefillError
 from telefill.filler import Filler, Rows
-from telefill.guard import BRIDGED, LIVE, MODES, Guard
+from telefill.guard import Guard
 from telefill.model import DEFAULT, ModelSource, as_models
 from telefill.samples import Queries, Samples
 from telefill.sampling.marks import MARKS_KEY
 from telefill.sampling.thinned import Thinned
 from telefill.segments import Segments, split
 from telefill.table import Column, Table, as_table, has_value
+from telefill.trials import BRIDGED, LIVE, MODES
 
 MAX_OUTPUT_CELLS = 200_000_000
 CELLS_PER_BLOCK = 500_000

@@ -85,6 +85,7 @@ class Stream:
         self._to_prepare: dict[str, Vehicle] = {}
         self._texture_seed = seed if realistic else None
         self._fleet = Fleet(self._filler(), self.config, self.counters, self.channels, max_rows=0)
+        self.watch = Watch(self._fleet.filler)
         self._reconfigure()
 
     @property
@@ -208,7 +209,8 @@ class Stream:
         before, schema = self._fleet.filler.schema, self.channels.schema
         self._fleet.filler = self._filler()
         self._adviser = Adviser(self._fleet.filler, self.config)
-        self.watch = Watch(self._fleet.filler)
+        earlier, self.watch = self.watch, Watch(self._fleet.filler)
+        self.watch.continue_from(earlier)
         self._maker = Maker(self._fleet.filler, self.watch)
         # Where channels are learnt from messages, a measurement can turn up under a derived name.
         self._derivations = [

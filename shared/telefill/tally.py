@@ -48,6 +48,10 @@ class Tally:
         proven = self._excess > np.maximum(self._allowance, self._standard_errors * np.sqrt(self._squares))
         self.losing = proven | (self.losing & (self._excess > 0))
 
+    def take_over(self, other: "Tally", theirs: list[int], ours: list[int]) -> None:
+        """The other's evidence on its columns `theirs`."""
+        self._sums[..., ours], self.losing[:, ours] = other._sums[..., theirs], other.losing[:, theirs]
+
     def _usual_error(self, samples: Floats, errors: Floats) -> Floats:
         """The plain error in validation. Without one, a geometric mean, which a wild sample barely moves."""
         if not self._by_default.any():

@@ -12,11 +12,7 @@ EXTRA = "edge,logs"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_log_arguments(parser)
-    parser.add_argument(
-        "--model",
-        type=Path,
-        help="a bundle from `telefill train`; without one, the default model; `none` to interpolate",
-    )
+    cli.add_model_argument(parser)
     parser.add_argument(
         "--regimes",
         type=Path,
@@ -32,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     from telefill import load_config
     from telefill.files import check_output
-    from telefill.model import as_models, named
+    from telefill.model import DEFAULT, as_models
     from telefill.regimes import RegimeModel
     from telefill_ground.commands.stated import with_stated
     from telefill_ground.evaluation import page
@@ -47,7 +43,7 @@ def main(args: argparse.Namespace) -> None:
         check_output(output, [*paths, args.config, args.model, args.regimes])
     if outputs and args.output.suffix.lower() not in (".html", ".htm"):
         raise TelefillError(f"-o names the page, so {args.output} must end in .html; the JSON goes beside it")
-    models = as_models(named(args.model))
+    models = as_models(args.model or DEFAULT)
     model = models.trained
     regime_model = RegimeModel(args.regimes) if args.regimes else None
 

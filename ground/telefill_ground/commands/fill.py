@@ -22,14 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from telefill import load_config, offline
-    from telefill.model import as_models, named
+    from telefill.model import DEFAULT, as_models
     from telefill.table import as_table
     from telefill_ground.commands.stated import with_stated
     from telefill_ground.logs import Log
     from telefill_ground.logs.output import Output, still_integers
 
     config = load_config(args.config).overridden(rate_hz=args.rate, delay_s=args.delay)
-    models = as_models(named(args.model))
+    models = as_models(args.model or DEFAULT)
 
     def fill(flight: Log) -> Output:
         filling = offline.Filling(

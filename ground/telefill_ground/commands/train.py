@@ -73,6 +73,7 @@ def _load_torch() -> None:
 def _train(args: argparse.Namespace, started_s: float) -> None:
     from telefill import Model, load_config
     from telefill.files import check_output
+    from telefill.pushing.messages import MAX_BUNDLE_BYTES
     from telefill_ground.commands.stated import with_stated
     from telefill_ground.logs import find_logs
     from telefill_ground.logs.synthetic import only_real
@@ -124,3 +125,5 @@ def _train(args: argparse.Namespace, started_s: float) -> None:
             print(f"{args.output} is the incumbent, unchanged. The candidate is {rejected_path(args.output)}")
     size_kb, seconds = args.output.stat().st_size // 1000, time.monotonic() - started_s
     print(f"Wrote {args.output} ({size_kb} kB) in {seconds:.0f} s")
+    if args.output.stat().st_size > MAX_BUNDLE_BYTES:
+        print(f"That is over the {MAX_BUNDLE_BYTES >> 20} MB of a push; copy it, or train on fewer channels")

@@ -37,7 +37,8 @@ def standings(trials: Sequence[Trial]) -> dict[Situation, Standing]:
                 rival: _typical([(each[OURS].mean + 1e-12) / (each[rival].mean + 1e-12) for each in errors])
                 for rival in plain.PLAIN_METHODS
             }
-            rival = max(ratios, key=ratios.__getitem__)
+            # Ratios are bounded, so several may be equal.
+            rival = max(ratios, key=lambda name: (ratios[name], -sum(each[name].mean for each in errors)))
             found[situation] = Standing(rival=rival, ratio=ratios[rival])
     return found
 
@@ -54,7 +55,7 @@ def spell_standing(standing: Standing | None) -> str:
     if abs(standing.ratio - 1) <= TIE:
         return f"same as {rival}"
     if standing.ratio < 1:
-        return f"{1 - standing.ratio:.0%} below {rival}"
+        return f"{'over ' * (standing.ratio < 1.001 / LARGEST_RATIO)}{1 - standing.ratio:.0%} below {rival}"
     return f"{rival} wins by {1 - 1 / standing.ratio:.0%}"
 
 

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from telefill_ground.training import team
+from telefill_ground.training.cuda_graphs import Replayed
 from telefill_ground.training.precision import allowing_bfloat16, has_bfloat16
-from telefill_ground.training.replaying import Replayed
 from telefill_ground.training.stage import Stage, Step
 
 TRIAL_STEPS = 4

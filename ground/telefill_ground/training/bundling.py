@@ -12,9 +12,9 @@ from telefill.model import Model
 from telefill_ground.models.batch import Batch
 from telefill_ground.models.trainee import Trainee
 from telefill_ground.training import export
-from telefill_ground.training.branching import with_texture_on_demand
 from telefill_ground.training.dataset import Dataset
 from telefill_ground.training.examples import Questions
+from telefill_ground.training.texture_branch import with_texture_on_demand
 from telefill_ground.training.validation import validate
 
 Notes: TypeAlias = dict[str, str | float]

@@ -106,7 +106,7 @@ def _change(log_ratios: Floats) -> Change:
 
 
 def _expected_log_ratio(first: Bundle, second: Bundle, name: str) -> float:
-    """A channel that the second was never validated on is interpolated, which loses the first's gain."""
+    """A channel that the second was never validated on loses at most the first's gain over plain methods."""
     was = first.manifest.validation.get(name)
     if was is None or name in second.manifest.validation:
         return 0.0

@@ -192,7 +192,9 @@ def _inherited(tables: Sequence[Table], incumbent: Manifest, config: Config) -> 
             "check --from, or train afresh without it"
         )
     if absent:
-        log.warning("no log has the model's %s, which the candidate will interpolate", listed(absent, 8))
+        log.warning(
+            "no log has the model's %s, which the candidate leaves to the default model", listed(absent, 8)
+        )
     for table, (name, channel) in product(tables, incumbent.channels.items()):
         cells = table.columns.get(name)
         if channel.kind == "angle" and cells is not None and cells.dtype.kind == "f":

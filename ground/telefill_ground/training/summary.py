@@ -26,7 +26,7 @@ def outcome_table(manifest: Manifest) -> str:
         elif schema.channels[name].kind == "discrete":
             lines.append([quantity.name, unit, "hold", "", "", "hold", "", ""])
         else:
-            lines.append([quantity.name, unit, "pchip", "too few samples", "", "hold", "", ""])
+            lines.append([quantity.name, unit, "default", "too few samples", "", "default", "", ""])
     return aligned(lines)
 
 

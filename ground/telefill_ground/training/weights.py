@@ -21,7 +21,7 @@ from telefill.errors import TelefillError
 from telefill.model import Model
 from telefill_ground.models.batch import Batch
 from telefill_ground.training import export
-from telefill_ground.training.branching import all_nodes
+from telefill_ground.training.texture_branch import all_nodes
 
 # A constant that no probe changes has a ratio of one, so that cannot be a serial number.
 FIRST_SERIAL = 2

@@ -10,7 +10,9 @@ from telefill_ground.models.attention_gan.scaling import Scaled
 from telefill_ground.models.layers import CellLinear, CorrelationAttention, PartialConv1d
 from telefill_ground.models.profile import Profile
 
-WIDTH, MESSAGE_WIDTH, MEETING_WIDTH = 16, 16, 192
+WIDTH, MEETING_WIDTH = 16, 192
+# Of a cell, and of a whole row: where there are many channels each says less, or the bundle would be huge.
+WIDEST_MESSAGE, ROW_MESSAGES = 16, 640
 DROPOUT = 0.15
 
 
@@ -41,14 +43,15 @@ class Meeting(nn.Module):
 
     def __init__(self, profile: Profile, directions: int) -> None:
         super().__init__()
-        told = MESSAGE_WIDTH * profile.channels
-        self.tell = CellLinear(blind.WIDTH, MESSAGE_WIDTH)
+        self.width = width = min(max(ROW_MESSAGES // profile.channels, 2), WIDEST_MESSAGE)
+        told = width * profile.channels
+        self.tell = CellLinear(blind.WIDTH, width)
         siblings = profile.same_sensor / profile.same_sensor.sum(0)
-        self.listen = nn.Parameter(siblings.repeat(MESSAGE_WIDTH, 1, 1))
+        self.listen = nn.Parameter(siblings.repeat(width, 1, 1))
         self.gather = nn.Linear(told + 2 * WIDTH + profile.channels + directions, MEETING_WIDTH)
         self.dropout = nn.Dropout(DROPOUT)
         self.answer = nn.Linear(MEETING_WIDTH, told)
-        self.hear = CellLinear(2 * MESSAGE_WIDTH, blind.WIDTH)
+        self.hear = CellLinear(2 * width, blind.WIDTH)
 
     def forward(self, state: Tensor, scaled: Scaled, sequence: Tensor) -> Tensor:
         """A hint for each cell. `sequence` is the LSTM's."""
@@ -56,6 +59,6 @@ class Meeting(nn.Module):
         told = self.tell(state).reshape(-1, *scaled.credible.shape) * scaled.credible.type_as(state)
         situation = torch.cat([scaled.rank, scaled.directions], 1).type_as(state)
         row = torch.cat([told.transpose(0, 1).flatten(1), sequence.type_as(state), situation], 1)
-        answers = self.answer(self.dropout(self.gather(row).relu_())).reshape(-1, MESSAGE_WIDTH, channels)
+        answers = self.answer(self.dropout(self.gather(row).relu_())).reshape(-1, self.width, channels)
         hint: Tensor = self.hear(torch.cat([told @ self.listen, answers.transpose(0, 1)]).flatten(1))
         return hint

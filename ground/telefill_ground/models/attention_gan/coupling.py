@@ -11,8 +11,8 @@ from telefill_ground.models.profile import Profile
 
 CONTEXT_STEPS = [*range(-26, -10, 2), *range(-10, 11), *range(12, 27, 2)]
 GUIDES = 5  # the last of them turns with the vehicle
-# Beyond this the cost would grow with the square of the channels, so the best correlated serve.
-MAX_SOURCES = 32
+# Beyond these the cost would grow with the square of the channels, so the best correlated serve.
+MAX_SOURCES, MAX_PAIRS = 32, 3200
 RIDGE, SPARSITY = 1000.0, 30.0
 TRIED_PRODUCTS = 48
 
@@ -38,7 +38,8 @@ class Coupling(nn.Module):
     def __init__(self, profile: Profile, scaling: Scaling) -> None:
         super().__init__()
         usefulness = profile.correlation.abs().sum(0) + profile.continuous
-        sources = usefulness.topk(min(MAX_SOURCES, profile.channels)).indices.sort().values
+        count = min(MAX_SOURCES, MAX_PAIRS // profile.channels, profile.channels)
+        sources = usefulness.topk(count).indices.sort().values
         steps = torch.tensor(CONTEXT_STEPS, dtype=torch.float32)
         self.register_buffer("sources", sources)
         self.register_buffer("steps", steps)
@@ -91,14 +92,20 @@ class Coupling(nn.Module):
             terms.append(self.terms(scaled))
             parts.append((off_line, batch.hidden, scaled.gap.bridged, scaled.bearings))
         target, counted, bridged, bearings = map(torch.cat, zip(*parts, strict=True))
-        for channel, pieces in enumerate(zip(*terms, strict=True)):
-            x = torch.cat(pieces)
-            for place, mode in enumerate((bridged, 1 - bridged)):
-                rows = (counted * mode)[:, channel] > 0
+        for place, mode in enumerate((bridged, 1 - bridged)):
+            cells = counted * mode
+            # A term that one channel's gaps never showed must not be magnified: in service it may turn up.
+            sums = [
+                part.T.flatten() @ each.abs().flatten(0, 1)
+                for part, each in zip(cells.split([each.shape[1] for each in terms]), terms, strict=True)
+            ]
+            smallest = (0.5 * torch.stack(sums).sum(0) / cells.sum().clamp(min=1)).clamp(min=0.05)
+            for channel, pieces in enumerate(zip(*terms, strict=True)):
+                x, rows = torch.cat(pieces), cells[:, channel] > 0
                 if rows.sum() < 32:
                     continue
                 y, size = target[rows, channel], target[rows, channel].abs().mean().clamp(min=0.1)
-                scale = 1 / x[rows].abs().mean(0).clamp(min=0.05)
+                scale = 1 / x[rows].abs().mean(0).maximum(smallest)
                 plain, turned = _sparse_fit(x[rows] * scale, bearings[rows], y / size)
                 self.term_scale[channel, :, place, 0] = scale * size
                 self.weights[channel, :, place, 0] = plain

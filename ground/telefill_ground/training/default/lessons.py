@@ -11,8 +11,8 @@ from telefill import plain
 from telefill.arrays import US_PER_S, Bools, Floats, Ints
 from telefill.channels import Channel, Schema
 from telefill.default import Cells, gather
-from telefill.guard import BRIDGED, trial
 from telefill.samples import LAST, NEXT, Neighbours, Queries, Samples, Track
+from telefill.trials import BRIDGED, trial
 from telefill_ground.training.default.signals import sensed, simulated, spanning
 
 Series: TypeAlias = tuple[Floats, Floats]  # times in steps, and values
