@@ -120,7 +120,7 @@ def _header(topic: str, properties: bytes, payload_bytes: int) -> bytes:
 @lru_cache(maxsize=1024)
 def _start(length: int) -> bytes:
     """The packet's type, then its length: seven bits a byte, with the eighth set while more follow."""
-    start = [mqtt.PUBLISH]
+    start: list[int] = [mqtt.PUBLISH]
     while length > 0x7F:
         start.append(length & 0x7F | 0x80)
         length >>= 7

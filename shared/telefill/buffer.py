@@ -103,7 +103,7 @@ class Buffer:
         old = bisect_left(self.times_us, before_us)
         sampled = schema.sampled(values[:old])[:, ::-1]
         kept = np.ones(len(times_us), bool)
-        kept[:old] = (sampled & (sampled.cumsum(1) <= BEFORE)).any(0)[::-1]
+        kept[:old] = np.flip((sampled & (sampled.cumsum(1) <= BEFORE)).any(0))
         kept[-1] = True
         self._set(Track(times_us[kept], values[kept], None if marks is None else marks[kept]))
         self._rows_after_trim = len(self.times_us)

@@ -142,7 +142,9 @@ class Filler:
         failures: Failures = []
         ran = False
         if self.model:
-            asked = np.arange(len(anchor)) if wanted is None else wanted[:, self.trained].any(1).nonzero()[0]
+            asked = (
+                np.arange(len(anchor)) if wanted is None else np.flatnonzero(wanted[:, self.trained].any(1))
+            )
             if ran := len(asked) > 0:
                 self._ask_trained(self.model, near, time_us, asked, outputs, failures)
         if self.default and wanted is not None and (wanted := wanted & self.by_default).any():

@@ -1,6 +1,7 @@
 """The keys of a published row."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +24,10 @@ class RowLayout:
         keys = self._keys
         cells: list[Value] = [0] * len(keys)
         left_out = np.isnan(rows.values)
-        parts = (rows.values, rows.filled.view(np.int8), rows.std, left_out.any(1))
+        parts = rows.values, rows.filled.view(np.int8), rows.std, np.asarray(left_out.any(1))
+        lists: list[list[Any]] = [part.tolist() for part in parts]
         for row, (time_s, values, filled, std, gappy) in enumerate(
-            zip(map(float, times_s), *(part.tolist() for part in parts), strict=True)
+            zip(map(float, times_s), *lists, strict=True)
         ):
             cells[0], cells[1::3], cells[2::3], cells[3::3] = time_s, values, filled, std
             fields = self._blank.copy()  # which, unlike a new one, need not grow

@@ -104,7 +104,8 @@ class Gatherer:
         beyond = torch.ge(self._context_us.float()[:, None], newest_us[:, None], out=slope)
         held = ((_at(self._unwrapped, newest) - origin) * heard).float()
         # On the CPU, `where` takes several times as long.
-        return lines.lerp_(held[:, None], beyond).mT.contiguous()
+        context: Tensor = lines.lerp_(held[:, None], beyond).mT.contiguous()
+        return context
 
 
 def _at(table: Tensor, cells: Tensor) -> Tensor:
@@ -126,4 +127,5 @@ def _pchip(offset_s: Tensor, local: Tensor, bridged: Tensor) -> Tensor:
     bend = (slope - outer.flip(0)) * width / (width + far_widths).clamp(min=_TINY) * far_widths.sign()
     at_end = (slope + bend).clamp((3 * slope).clamp(max=0), (3 * slope).clamp(min=0))
     start, end = tangents.where(outer_widths > 0, at_end) - slope
-    return share * (local[2] + width * (1 - share) * (start * (1 - share) - end * share))
+    pchip: Tensor = share * (local[2] + width * (1 - share) * (start * (1 - share) - end * share))
+    return pchip

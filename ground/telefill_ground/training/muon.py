@@ -47,7 +47,7 @@ def _wide(matrix: Tensor) -> Tensor:
 def _orthogonalised(matrices: list[Tensor]) -> list[Tensor]:
     """The zeros that pad them to one shape change nothing."""
     x = matrices[0].new_zeros(len(matrices), *(max(each.shape[axis] for each in matrices) for axis in (0, 1)))
-    places = [(number, *map(slice, each.shape)) for number, each in enumerate(matrices)]
+    places = [(number, slice(len(each)), slice(each.shape[1])) for number, each in enumerate(matrices)]
     for place, matrix in zip(places, matrices, strict=True):
         x[place] = matrix
     x /= x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)

@@ -36,5 +36,5 @@ def allowing_bfloat16() -> Iterator[None]:
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Emulated, it is several times slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()

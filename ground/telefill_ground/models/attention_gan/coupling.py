@@ -1,6 +1,7 @@
 """Linear coupling between sensors: position from velocity, attitude from gyros, voltage from current."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -112,8 +113,11 @@ class Coupling(nn.Module):
                 self.weights[channel, :, place, GUIDES - 1 :] = turned
 
     @torch.no_grad()
-    def thin(self, amount: float | Tensor) -> None:
-        """Moves every weight towards zero, where those that only fit the training flights then stay."""
+    def thin(self, amount: Any) -> None:
+        """Moves every weight towards zero, where those that only fit the training flights then stay.
+
+        `amount` is a number, or in a CUDA graph a tensor.
+        """
         self.weights.sub_(self.weights.clamp(-amount, amount))
 
 

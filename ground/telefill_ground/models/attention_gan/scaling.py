@@ -94,5 +94,7 @@ class Scaling(nn.Module):
 def _to_bearings(angles: int, quaternions: int) -> Tensor:
     """[directions, bearings]. Rotations come first, as they surely are the vehicle's own."""
     of_angles = torch.eye(2 * angles).reshape(2 * angles, 2, angles).mT.flatten(1)
-    every = torch.block_diag(of_angles, *[torch.tensor(_YAW).T] * quaternions).roll(2 * quaternions, 1)
+    every: Tensor = torch.block_diag(of_angles, *[torch.tensor(_YAW).T] * quaternions).roll(
+        2 * quaternions, 1
+    )
     return every[:, :MAX_BEARINGS].contiguous()
