@@ -64,7 +64,7 @@ def test_the_cuda_provider_fills_as_the_cpu_does(model_path, model, flight):
 
 def test_the_gpu_gathers_what_serving_would():
     dice = Dice(np.random.default_rng(0), prepare_device("cuda"))
-    assert_as_served(awkward(), dice, Style(backwards=0.3, decimated=0.3), CONTEXT_US)
+    assert_as_served(awkward(), dice, Style(), CONTEXT_US)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

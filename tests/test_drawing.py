@@ -81,7 +81,7 @@ def absurd():
     ("make", "style", "context_us"),
     [
         (awkward, Style(), CONTEXT_US),
-        (awkward, Style(run=16, backwards=0.5, decimated=0.5), CONTEXT_US),
+        (awkward, Style(run=16), CONTEXT_US),
         (lambda: awkward(rows=[9, 3, 1]), Style(run=4), CONTEXT_US),
         (lambda: awkward(PacedFlights, interval_s=0.5), Style(), CONTEXT_US),
         (mixed, Style(), np.empty(0)),
@@ -126,16 +126,12 @@ def ramps(lengths=(1000, 1000)):
     return Flights(schema, tracks, STEP_S)
 
 
-@pytest.mark.parametrize("share", [0, 0.3])
-def test_a_share_of_pieces_runs_backwards_or_at_twice_the_speed(share):
-    style = Style(backwards=share, decimated=share)
+def test_a_piece_keeps_its_pace_and_its_own_track():
     rng = np.random.default_rng(0)
-    (batch,) = drawn_batches(ramps(), rng, np.empty(0), CPU, count=1, rows=2000, pieces=600, style=style)
-    assert [batch.backwards.mean(), batch.decimated.mean()] == pytest.approx([share] * 2, abs=0.06)
+    (batch,) = drawn_batches(ramps(), rng, np.empty(0), CPU, count=1, rows=2000, pieces=600)
     inputs, bridged = batch.inputs, batch.bridged[:, 0] > 0
     speed = inputs.local[NEXT, :, 0] / (inputs.offset_s[NEXT] - inputs.offset_s[LAST])[:, 0]
-    expected = (1 - 2 * batch.backwards) * (1 + batch.decimated)
-    torch.testing.assert_close(speed[bridged], expected[bridged])
+    torch.testing.assert_close(speed[bridged], torch.ones_like(speed[bridged]))
     assert not inputs.local[..., 1].any(), "a piece reached into another track"
 
 

@@ -38,8 +38,6 @@ class Batch(NamedTuple):
     truth: Tensor  # [rows, channels], local offsets
     hidden: Tensor  # [rows, channels], 1 where the truth is known and was withheld
     pattern: Tensor  # [rows]
-    backwards: Tensor | None = None  # [rows], 1 where the row's piece was reversed in time
-    decimated: Tensor | None = None  # [rows], 1 where it has every second row, at twice the speed
 
     @property
     def bridged(self) -> Tensor:
@@ -76,11 +74,11 @@ def gathered(
     at_once = rows * max(CELLS_IN_CACHE // (rows * len(schema)), 1) if device.type == "cpu" else len(asked[0])
     for piece, *rest in zip(*(each.split(at_once) for each in asked), strict=True):
         inputs, truth, hidden = gatherer.gather(piece, *rest)
-        labels = puzzles.pattern[piece], puzzles.backwards[piece].float(), puzzles.decimated[piece].float()
+        pattern = puzzles.pattern[piece]
         for start in range(0, len(piece), rows):
             size = min(rows, len(piece) - start)
             own = {name: each.narrow(INPUT_ROW_AXES[name], start, size) for name, each in inputs.items()}
-            answers = (each[start : start + size] for each in (truth, hidden, *labels))
+            answers = (each[start : start + size] for each in (truth, hidden, pattern))
             yield Batch(Inputs(**own, noise=no_noise[:size]), *answers)
 
 

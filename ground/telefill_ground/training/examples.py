@@ -42,13 +42,11 @@ class Questions(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Style:
-    """What kind of rows to draw. Its shares are of rows for `live`, and else of pieces."""
+    """What kind of rows to draw."""
 
     run: int = 1  # rows come in runs of this many consecutive ones
     patterns: Sequence[Pattern] = tuple(PATTERNS.values())
     live: float = LIVE_SHARE
-    backwards: float = 0.0  # reversed in time
-    decimated: float = 0.0  # every second row, at twice the speed
 
 
 class Puzzles(NamedTuple):
@@ -57,10 +55,8 @@ class Puzzles(NamedTuple):
     time_us: Tensor  # [pieces, rows]
     truth: Tensor  # [pieces, rows, channels]
     hidden: Tensor  # [pieces, rows, channels]
-    pattern: Tensor  # [pieces], like the next three
+    pattern: Tensor  # [pieces], like the next
     place: Tensor
-    backwards: Tensor
-    decimated: Tensor
     row: Tensor  # [pieces, runs, run]
     horizon_us: Tensor  # [pieces, runs, run]
 
@@ -131,8 +127,7 @@ class Flights:
         if dice.device not in self._reels:
             self._reels[dice.device] = self._reels[CPU].to(dice.device)
         place = dice.uniform(pieces, dtype=torch.float64)
-        backwards, decimated = dice.uniform(pieces) < style.backwards, dice.uniform(pieces) < style.decimated
-        time_us, truth = cut = self._reels[dice.device].cut(self._row_at(place), backwards, decimated)
+        time_us, truth = cut = self._reels[dice.device].cut(self._row_at(place))
         hidden = self._hide(dice, cut, style.patterns)
 
         # A run starts at a row with something hidden, and ends within its piece if it can.
@@ -145,7 +140,7 @@ class Flights:
         now_us = time_us.gather(1, row.flatten(1)).view_as(row)
         horizon_us = now_us + self._delays_us(dice, (pieces, runs, 1), style.live)
         pattern = torch.arange(pieces, device=dice.device) % len(style.patterns)
-        return Puzzles(time_us, truth, hidden, pattern, place, backwards, decimated, row, horizon_us)
+        return Puzzles(time_us, truth, hidden, pattern, place, row, horizon_us)
 
     def _row_at(self, place: Tensor) -> Tensor:
         return (place * self.rows).long()

@@ -51,21 +51,16 @@ class Reel(NamedTuple):
     def to(self, device: torch.device) -> "Reel":
         return self._replace(time_us=self.time_us.to(device), values=self.values.to(device))
 
-    def cut(self, middle: Tensor, backwards: Tensor, decimated: Tensor) -> Pieces:
-        """Around the rows `middle`. A `decimated` piece has every second row, and its time is halved."""
-        middle, stride = middle[:, None], 1 + decimated[:, None].long()
-        middle_us, room = self.time_us[middle], stride * self.piece_rows
-        start = torch.searchsorted(self.time_us, middle_us - stride * self.reach_us)
-        end = torch.searchsorted(self.time_us, middle_us + stride * self.reach_us)
-        start = (middle - room // 2).minimum(end - room).maximum(start)
-        count = ((end - start).minimum(room) + stride - 1) // stride
+    def cut(self, middle: Tensor) -> Pieces:
+        """Around the rows `middle`."""
+        middle = middle[:, None]
+        middle_us = self.time_us[middle]
+        start = torch.searchsorted(self.time_us, middle_us - self.reach_us)
+        end = torch.searchsorted(self.time_us, middle_us + self.reach_us)
+        start = (middle - self.piece_rows // 2).minimum(end - self.piece_rows).maximum(start)
+        count = (end - start).clamp(max=self.piece_rows)
 
         number = torch.arange(self.piece_rows, device=middle.device)
-        taken = number.minimum(count - 1)
-        rows = start + stride * torch.where(backwards[:, None], count - 1 - taken, taken)  # [pieces, rows]
-        time_us = self.time_us[rows]
+        rows = start + number.minimum(count - 1)  # [pieces, rows]
         truth = self.values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-        return Pieces(
-            time_us[:, :1] + (time_us - time_us[:, :1]).abs() // stride,
-            truth.masked_fill_((number >= count)[..., None], torch.nan),
-        )
+        return Pieces(self.time_us[rows], truth.masked_fill_((number >= count)[..., None], torch.nan))
