@@ -110,7 +110,8 @@ def assert_as_served(flights, dice, style, context_us):
         allowed = 3e-6 * torch.from_numpy(SCHEMA.length(torch.stack(sizes).amax(0).numpy())) + 1e-8
         assert ((batch.truth - expected.truth).abs() <= allowed).all()
         assert ((batch.inputs.local - expected.inputs.local).abs() <= allowed).all()
-        assert ((batch.inputs.anchor - expected.inputs.anchor).abs() <= allowed).all()
+        # The slope between samples a millisecond apart magnifies that rounding.
+        assert ((batch.inputs.anchor - expected.inputs.anchor).abs() <= 10 * allowed).all()
         assert ((batch.inputs.context - expected.inputs.context).abs() <= allowed[..., None]).all()
 
 
