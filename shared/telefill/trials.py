@@ -45,6 +45,5 @@ def trial(near: Neighbours, mode: int) -> tuple[Neighbours, Floats]:
     present = near.present[places] & ((wanted >= 0) & (wanted < len(kept)))[:, None, None]
     origin = near.local[places[LAST]]
     offset_s, local = near.offset_s[places] - near.offset_s[withheld], near.local[places] - origin
-    return Neighbours(present, offset_s, local, near.received[places], near.context), near.local[
-        withheld
-    ] - origin
+    truth = near.local[withheld] - origin
+    return Neighbours(present, offset_s, local, near.received[places], near.context), truth

@@ -6,6 +6,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import nn
 
+from papers.attention_gan.fitting import one_cycle
+
 WINDOW, HOP = 30, 10  # multiples of the stride, so that a judge can learn which rows were filled
 CNN_STEPS = 400
 
@@ -69,11 +71,7 @@ def _cnn(x, y, unseen, stride):
         *(nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(32, 1), nn.Flatten(0)),
     )
     optimizer = torch.optim.AdamW(network.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=CNN_STEPS)
-    for rows in torch.randint(len(x), (CNN_STEPS, 64)):
-        optimizer.zero_grad()
-        nn.functional.binary_cross_entropy_with_logits(network(x[rows]), y[rows]).backward()
-        optimizer.step()
-        schedule.step()
+    loss = nn.functional.binary_cross_entropy_with_logits
+    one_cycle(network, optimizer, loss, x, y, peak_rate=1e-2, steps=CNN_STEPS, batch_rows=64)
     with torch.no_grad():
         return (network(views(unseen)) > 0).numpy()

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from common import markdown
+from papers.attention_gan.fitting import one_cycle
 from papers.attention_gan.fleet import DEFAULT_ARCHITECTURE, PAPER
 from telefill import Model, Table, fill, thin
 from telefill.samples import Track
@@ -96,10 +97,5 @@ def _regression_error(rows, unseen, target, seed):
     torch.manual_seed(seed)
     regressor = nn.Sequential(nn.Linear(x.shape[1], 64), nn.ReLU(), nn.Linear(64, 1), nn.Flatten(0))
     optimizer = torch.optim.Adam(regressor.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-2, total_steps=STEPS)
-    for batch in torch.randint(len(x), (STEPS, 256)):
-        optimizer.zero_grad()
-        nn.functional.mse_loss(regressor(x[batch]), y[batch]).backward()
-        optimizer.step()
-        schedule.step()
+    one_cycle(regressor, optimizer, nn.functional.mse_loss, x, y, peak_rate=3e-2, steps=STEPS, batch_rows=256)
     return (regressor(unseen[:, inputs]) - unseen[:, target]).abs().mean().item() * spread[target]

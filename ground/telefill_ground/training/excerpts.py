@@ -8,6 +8,7 @@ import numpy as np
 
 from telefill.table import has_value
 from telefill_ground.logs import Log
+from telefill_ground.training.sharing import GOLDEN_RATIO
 
 # Of 20 channels, that is about as many rows as ten minutes on two cores can draw.
 MOST_CELLS = 40_000_000
@@ -16,7 +17,6 @@ MOST_CELLS_WITH_EMPTY = 120_000_000
 FEWEST_SAMPLES = 1000  # of a log's median column; a stretch any shorter would be mostly edges
 LARGEST_LOAD = 0.25  # that those may claim, so that several logs always fit
 _SHRINKING = 0.85
-_GOLDEN_RATIO = 0.618034
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class _Excerpt:
     def shrink(self, share: float) -> None:
         """Where it lies follows from the log's length, so that two copies of a flight stay copies."""
         if (rows := max(int(self.whole_rows * share), self.fewest_rows)) < self.rows:
-            place = self.whole_rows * _GOLDEN_RATIO % 1
+            place = self.whole_rows * GOLDEN_RATIO % 1
             start = int(place * (self.whole_rows - rows)) - int(place * (self.whole_rows - self.rows))
             self.log = replace(self.log, table=self.log.table.take(np.arange(start, start + rows)))
             self.rows = rows

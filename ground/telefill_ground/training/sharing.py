@@ -13,6 +13,7 @@ FEWEST_VALIDATION_ROWS = 50
 VALIDATION_SHARE, LARGEST_VALIDATION_SHARE = 0.15, 0.3
 VALIDATION_FLIGHTS = 3  # where there are enough: a single one says little about the next
 BLOCKS, VALIDATION_BLOCKS = 10, (2, 7)
+GOLDEN_RATIO = 0.618034
 
 
 class Shares(NamedTuple):
@@ -60,7 +61,7 @@ def _chosen(flights: Sequence[list[Track]]) -> list[int]:
     sizes = np.array([count_rows(tracks) for tracks in flights])
     shares = sizes / sizes.sum()
     # Golden-ratio steps spread the choice over the list, which is often in order of date or vehicle.
-    order = np.argsort((np.arange(1, len(flights) + 1) * 0.618034) % 1)
+    order = np.argsort((np.arange(1, len(flights) + 1) * GOLDEN_RATIO) % 1)
     largest = max(LARGEST_VALIDATION_SHARE, shares.min())
     chosen: list[int] = []
     for flight in order.tolist():
